@@ -1,0 +1,1 @@
+"""Speed targets, each a ratio to a baseline that runs beside pgmstore in the same run."""

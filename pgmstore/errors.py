@@ -1,0 +1,80 @@
+"""Every error that pgmstore raises on purpose. The message says what is wrong and how to put it right."""
+
+import difflib
+from collections.abc import Iterable
+from typing import ClassVar
+
+
+class PgmstoreError(Exception):
+    """The root of all errors. `code` is stable, and is what crosses the database and HTTP."""
+
+    code: ClassVar[str] = "internal"
+
+
+class InvalidModelError(PgmstoreError):
+    """A model, or the file that it came from, is malformed."""
+
+    code = "invalid_model"
+
+
+class InvalidQueryError(PgmstoreError):
+    """A request names something that the model lacks, or is malformed."""
+
+    code = "invalid_query"
+
+
+class ImpossibleEvidenceError(PgmstoreError):
+    """The evidence has probability zero, so there is no posterior."""
+
+    code = "impossible_evidence"
+
+    def __init__(self, message: str = "The evidence is impossible: the model gives it probability zero.") -> None:
+        super().__init__(message)
+
+
+class TooExpensiveError(PgmstoreError):
+    """The work would not fit in the memory or the time allowed."""
+
+    code = "too_expensive"
+
+
+class NotFoundError(PgmstoreError):
+    """The store has no such model, version, job or other record, or a file does not exist."""
+
+    code = "not_found"
+
+
+class ConflictError(PgmstoreError):
+    """The store is not in the state that the request expected."""
+
+    code = "conflict"
+
+
+class UnavailableError(PgmstoreError):
+    """The database, or another service, cannot be used now."""
+
+    code = "unavailable"
+
+
+class JobCancelledError(PgmstoreError):
+    """The job was cancelled before it finished."""
+
+    code = "cancelled"
+
+
+def error_from_code(code: str, message: str) -> PgmstoreError:
+    """The error that was stored or sent as this code and message."""
+    classes = {error.code: error for error in PgmstoreError.__subclasses__()}
+    return classes.get(code, PgmstoreError)(message)
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """A sentence for an error about an unknown name: all the known ones if they are few, else the nearest."""
+    names = list(known)
+    if not names:
+        return "There are none."
+    if len(names) <= 12:
+        return f"Choose from {', '.join(map(repr, names))}."
+    by_folded = {known_name.casefold(): known_name for known_name in names}
+    nearest = difflib.get_close_matches(name[:200].casefold(), by_folded, n=3, cutoff=0)
+    return f"The nearest are {', '.join(repr(by_folded[folded]) for folded in nearest)}."

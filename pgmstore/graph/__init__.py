@@ -1,0 +1,1 @@
+"""Separation, moralisation and chordality: names, no numbers."""

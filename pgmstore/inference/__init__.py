@@ -1,0 +1,1 @@
+"""Elimination orders, plans, kernels and the engines that use them."""

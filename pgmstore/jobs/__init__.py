@@ -1,0 +1,1 @@
+"""Submitting, claiming, executing and recovering jobs."""

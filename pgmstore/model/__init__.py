@@ -1,0 +1,1 @@
+"""Factors, CPDs, the two kinds of network, and evidence."""

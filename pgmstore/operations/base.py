@@ -1,0 +1,48 @@
+"""What every operation provides, so that it can be a local call, a job, an HTTP body and a cache key."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, Generic, Self, TypeVar
+
+import msgspec
+
+from pgmstore.inference.budget import Budget, Estimate
+from pgmstore.model.network import Network
+from pgmstore.model.variables import Variables
+
+Result = TypeVar("Result")
+
+
+class Operation(msgspec.Struct, Generic[Result], frozen=True, tag_field="kind", forbid_unknown_fields=True):
+    """An immutable request for a computation on a model. Its fields are its JSON form."""
+
+    def resolve(self, variables: Variables) -> Self:
+        """The canonical form: exact names, sorted evidence. Raises `InvalidQueryError` on unknown names."""
+        return self
+
+    def engine_revision(self) -> str:
+        """What computes the result, as `name/revision`. It is part of the cache key."""
+        return f"{self.__struct_config__.tag}/1"
+
+    def estimate(self, model: Network, budget: Budget) -> Estimate:
+        """What `compute` would cost, without running it."""
+        raise NotImplementedError
+
+    def compute(self, model: Network, budget: Budget) -> Result:
+        """The result. The operation need not have been resolved."""
+        raise NotImplementedError
+
+    def split(self, model: Network, budget: Budget) -> Sequence["Operation[Any]"]:
+        """Parts that workers can compute independently, or none if this is best computed whole."""
+        return ()
+
+    def merge(self, model: Network, results: Iterable[Any]) -> Result:
+        """The result, from the results of the parts in the order that `split` gave them."""
+        raise NotImplementedError
+
+    def dump(self, result: Result) -> dict[str, Any]:
+        """The result as JSON values: what the cache stores, and what the command line and HTTP return."""
+        raise NotImplementedError
+
+    def load(self, data: dict[str, Any]) -> Result:
+        """The inverse of `dump`, after a trip through JSON, where infinite numbers become null."""
+        raise NotImplementedError

@@ -1,0 +1,1 @@
+"""Tables of cases and of answers, read and written as streams."""
