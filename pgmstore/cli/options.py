@@ -1,0 +1,113 @@
+"""The arguments and options that many commands share, and how their values are spelt."""
+
+import dataclasses
+import functools
+import inspect
+import re
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from datetime import datetime, time
+from typing import Annotated, Any, Final
+
+import typer
+
+_DATE_FORMATS: Final = ("%Y/%m/%d", "%Y-%m-%d", "%d %B %Y", "%d %b %Y", "%B %d %Y", "%b %d %Y")
+_SECONDS: Final = {"": 1, "ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
+_BYTES: Final = {"": 1, "b": 1} | {
+    prefix + suffix: 1024**power for power, prefix in enumerate("kmgt", 1) for suffix in ("", "b", "ib")
+}
+
+
+def parse_time(text: str, time_of_day: time = time.min) -> datetime:
+    """An ISO 8601 time, or a date at `time_of_day`. With no zone it is local."""
+    words = " ".join(text.replace(",", " ").split())
+    for date_format in (*_DATE_FORMATS, "%Y%m%d"):
+        with suppress(ValueError, OverflowError):
+            return datetime.combine(datetime.strptime(words, date_format), time_of_day).astimezone()
+    with suppress(ValueError, OverflowError):
+        parsed = datetime.fromisoformat(re.sub(r" ?(UTC|Z)$", "Z", text.strip().upper()))
+        return parsed if parsed.tzinfo else parsed.astimezone()
+    raise typer.BadParameter(
+        f"{text!r} is not a time that can be read in only one way. "
+        "Write it like 2026-03-31, '2026-03-31 14:30' or 2026-03-31T14:30:00Z."
+    )
+
+
+def parse_end_time(text: str) -> datetime:
+    """As `parse_time`, but a date alone means the end of that day."""
+    return parse_time(text, time.max)
+
+
+def parse_seconds(text: str | float) -> float:
+    """A length of time, such as 30, 90s, 5m, 2h or 7d."""
+    return _quantity(str(text), _SECONDS, "a length of time, such as 30s, 5m, 2h or 7d")
+
+
+def parse_bytes(text: str | int) -> int:
+    """A size, such as 512M or 4GiB. Units are powers of 1,024."""
+    return int(_quantity(str(text), _BYTES, "a size, such as 512M or 4G"))
+
+
+def _quantity(text: str, units: Mapping[str, float], expected: str) -> float:
+    match = re.fullmatch(r"\s*(\d{0,20}\.?\d{1,20}(?:e-?\d\d?)?)\s*([a-z]*)\s*", text.lower())
+    if not match or match[2] not in units:
+        raise typer.BadParameter(f"{text!r} is not {expected}.")
+    return float(match[1]) * units[match[2]]
+
+
+Model = Annotated[str, typer.Argument(metavar="MODEL", help="NAME, NAME@3, NAME@ALIAS, or a file.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")]
+AsOf = Annotated[
+    datetime | None,
+    typer.Option(
+        parser=parse_end_time,
+        metavar="TIME",
+        help="Use what the reference meant at this time. A date alone means the end of that day.",
+    ),
+]
+Format = Annotated[
+    str | None,
+    typer.Option("--format", metavar="NAME", help="The model file's format, if not its extension's."),
+]
+Encoding = Annotated[str | None, typer.Option(metavar="NAME", help="The file's encoding, if not UTF-8.")]
+Author = Annotated[str | None, typer.Option(metavar="WHO", help="Who to record as the author.")]
+Message = Annotated[str, typer.Option("--message", "-m", metavar="TEXT", help="Why, for the history.")]
+Engine = Annotated[str | None, typer.Option(metavar="NAME", help="The engine. The default one is exact.")]
+Memory = Annotated[
+    int | None, typer.Option(parser=parse_bytes, metavar="SIZE", help="The memory limit, such as 512M or 8G.")
+]
+TimeLimit = Annotated[
+    float | None,
+    typer.Option(parser=parse_seconds, metavar="DURATION", help="The time limit, such as 30s or 5m."),
+]
+Timeout = Annotated[
+    float | None,
+    typer.Option(parser=parse_seconds, metavar="DURATION", help="Stop waiting after this. The job goes on."),
+]
+
+
+def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Let a command take a dataclass as a parameter: each of its fields becomes an argument or option."""
+    parameters = inspect.signature(command).parameters
+    groups: dict[str, Any] = {
+        name: parameter.annotation
+        for name, parameter in parameters.items()
+        if dataclasses.is_dataclass(parameter.annotation)
+    }
+
+    @functools.wraps(command)
+    def gather(**values: Any) -> None:
+        for name, group in groups.items():
+            values[name] = group(
+                **{field.name: values.pop(field.name) for field in dataclasses.fields(group)}
+            )
+        command(**values)
+
+    flat = [
+        field.replace(kind=inspect.Parameter.KEYWORD_ONLY)
+        for name, parameter in parameters.items()
+        for field in (inspect.signature(groups[name]).parameters.values() if name in groups else [parameter])
+    ]
+    gather.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
+    gather.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
+    return gather

@@ -1,0 +1,97 @@
+"""Running an operation for a command: locally on a file, as a job on a stored model."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+
+import typer
+
+from pgmstore.cli.options import Author, Json, Memory, TimeLimit, Timeout
+from pgmstore.cli.output import note, print_json, say
+from pgmstore.cli.source import Source, open_store, pin
+from pgmstore.inference.budget import format_bytes
+from pgmstore.operations import estimate, run
+from pgmstore.operations.base import Operation
+
+if TYPE_CHECKING:
+    from pgmstore.jobs.job import Job
+    from pgmstore.store import Store
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Request(Source):
+    """MODEL, and the options of every command that runs an operation on it."""
+
+    memory: Memory = None
+    time_limit: TimeLimit = None
+    estimate: Annotated[
+        bool, typer.Option("--estimate", help="Print the memory and time needed, and run nothing.")
+    ] = False
+    detach: Annotated[bool, typer.Option("--detach", help="Print the job's id, and do not wait.")] = False
+    timeout: Timeout = None
+    author: Author = None
+    tag: Annotated[str | None, typer.Option(metavar="TEXT", help="Your own label for the job.")] = None
+    json: Json = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.detach and self.is_file:
+            raise typer.BadParameter("--detach needs a stored model. Store the file with `pgmstore commit`.")
+        if self.detach and self.estimate:
+            raise typer.BadParameter("--estimate runs nothing, so there is no job to --detach.")
+
+    def answer(self, operation: Operation[Result], present: Callable[[Result], None]) -> None:
+        """Do what the options ask. `present` prints the result for people, and so is not called with --json."""
+        result, record = self.run(operation)
+        if self.json:
+            print_json(record)
+        else:
+            present(result)
+
+    def run(self, operation: Operation[Result]) -> tuple[Result, dict[str, Any]]:
+        """The result, and what --json prints of it. With --estimate or --detach, the command ends here."""
+        if self.estimate:
+            self._print_estimate(operation)
+            raise typer.Exit
+        if self.is_file:
+            result = run(self.load(), operation, memory=self.memory, time_limit=self.time_limit)
+            record = {"id": None, "model": self.model, "state": "succeeded", "cached": False}
+            return result, record | {"result": operation.dump(result)}
+        with open_store() as store:
+            job = self.submit(store, operation)
+            result = job.result(timeout=self.timeout)
+            if not self.json:
+                note(f"{job.version.ref}, job {job.id}{', from the cache' if job.cached else ''}")
+            return result, _record(job) | {"result": operation.dump(result)}
+
+    def submit(self, store: "Store", operation: Operation[Any]) -> "Job":
+        """The job for an operation on a stored model. With --detach, the command ends here."""
+        job = store.submit(
+            pin(store, self.model, self.as_of),
+            operation,
+            author=self.author,
+            tag=self.tag,
+            memory=self.memory,
+            time_limit=self.time_limit,
+        )
+        if not self.detach:
+            return job
+        if self.json:
+            print_json(_record(job))
+        else:
+            say(job.id)
+        raise typer.Exit
+
+    def _print_estimate(self, operation: Operation[Any]) -> None:
+        name, model = self.open()
+        cost = estimate(model, operation, memory=self.memory, time_limit=self.time_limit)
+        if self.json:
+            print_json({"model": name, "memory": cost.memory, "seconds": cost.seconds})
+        else:
+            say(f"About {format_bytes(cost.memory)} of memory and {cost.seconds:.3g} s.")
+
+
+def _record(job: "Job") -> dict[str, Any]:
+    return {"id": job.id, "model": job.version.ref, "state": job.state, "cached": job.cached}
