@@ -1,0 +1,93 @@
+"""Conditional probability tables."""
+
+import math
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from itertools import product
+from typing import Any, Final
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pgmstore.errors import InvalidModelError
+from pgmstore.model.display import Row
+from pgmstore.model.factor import Factor
+from pgmstore.model.table import Floats, Table, describe, index_of
+from pgmstore.model.variables import Name, States, Variables
+
+ROUNDING: Final = 0.011
+"""How far from 1 a column may sum."""
+
+
+class TabularCPD(Table):
+    """The distribution of a variable given each combination of its parents' states.
+
+    `values` has a row per state and a column per combination, with the last parent fastest.
+    """
+
+    variable: str
+    states: tuple[str, ...]
+    parents: Variables
+    rounding: float
+    """How far from 1 the sum of the worst column is."""
+
+    def __init__(
+        self,
+        variable: Name,
+        states: States,
+        values: ArrayLike,
+        parents: Mapping[str, States] | Mapping[Name, States] | None = None,
+    ) -> None:
+        ((variable, states),) = Variables.declare({variable: states}).items()
+        given = Variables.declare(parents or {})
+        if variable in given:
+            raise InvalidModelError(f"{variable!r} is its own parent, which is a cycle.")
+        scope = Variables({variable: states, **given})
+        columns = math.prod(given.sizes)
+        shapes = [(len(states), columns), scope.sizes, *([(len(states),)] if columns == 1 else [])]
+        self._fill(scope, values, shapes, f"The CPD of {variable!r}")
+        vars(self).update(variable=variable, states=states, parents=given)
+        vars(self).update(rounding=self._checked_rounding())
+
+    @property
+    def values(self) -> Floats:
+        """The cells as given: a row per state, a column per combination of the parents' states."""
+        return self.cells.reshape(len(self.states), -1)
+
+    def to_factor(self, variables: Variables | None = None) -> Factor:
+        """The table with each column divided by its sum, and states in the order of `variables` if given."""
+        if variables is None or all(variables[name] == states for name, states in self.scope.items()):
+            return self._factor
+        return Factor(variables.select(self.scope), self._factor._cells_in_states_of(variables))
+
+    def with_column(self, parents: Mapping[Any, Any], probabilities: ArrayLike) -> "TabularCPD":
+        """A copy with another distribution for one combination of the parents' states."""
+        values = self.values.copy()
+        column = TabularCPD(self.variable, self.states, probabilities)
+        values[:, index_of(self.parents, parents)] = column.cells
+        return TabularCPD(self.variable, self.states, values, self.parents)
+
+    def rows(self) -> Iterator[Row]:
+        yield [*self.parents, *(f"P({self.variable}={state})" for state in self.states)]
+        for states, column in zip(product(*self.parents.values()), self.values.T, strict=True):
+            yield [*states, *column]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return TabularCPD, (self.variable, self.states, self.values, self.parents)
+
+    @cached_property
+    def _factor(self) -> Factor:
+        return Factor(self.scope, (self.values / self.values.sum(axis=0)).reshape(-1))
+
+    def _checked_rounding(self) -> float:
+        sums = np.minimum(self.values, 1e300).sum(axis=0)
+        errors = np.abs(sums - 1)
+        worst = int(errors.argmax())
+        if errors[worst] <= ROUNDING + 1e-12:
+            return float(errors[worst])
+        where = f" in the column {describe(self.parents, worst)}" if self.parents else ""
+        transposed = np.allclose(np.minimum(self.values, 2).sum(axis=1), 1, rtol=0, atol=ROUNDING)
+        hint = " Its rows sum to 1: is it transposed?" if transposed and self.parents else ""
+        raise InvalidModelError(
+            f"The CPD of {self.variable!r} sums to {sums[worst]:.6g}, not 1,{where or ' in all'}.{hint}"
+        )

@@ -1,0 +1,110 @@
+"""Evidence: as users write it, and as the engines read it."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from pgmstore.errors import InvalidQueryError
+from pgmstore.model.frozen import FrozenDict
+from pgmstore.model.variables import Variables, as_text, repeated
+
+Findings: TypeAlias = FrozenDict[str, Any]
+"""A state's name, or a likelihood for every state, by variable. The names are not yet matched to a model."""
+
+NO_FINDINGS: Findings = FrozenDict()
+_ONLY_TEXT = frozenset({str})
+
+
+class Evidence:
+    """Findings matched to the variables of a model."""
+
+    __slots__ = ("slots", "soft", "variables")
+
+    def __init__(self, variables: Variables, findings: Mapping[Any, Any] | None = None) -> None:
+        self.variables = variables
+        self.slots: list[int] = []
+        """The slot of each observed state."""
+        self.soft: dict[str, tuple[float, ...]] = {}
+        """The likelihoods of the variables that have soft evidence, in the order of their states."""
+        try:
+            self.slots = list(map(variables.slots.__getitem__, findings.items()))  # type: ignore[union-attr]
+        except (KeyError, TypeError, AttributeError):
+            self._match(tidy_findings(findings))
+
+    @property
+    def hard(self) -> dict[str, str]:
+        """The state of each observed variable."""
+        return dict(map(self.variables.pairs.__getitem__, self.slots))
+
+    def findings(self) -> Findings:
+        """The canonical form: exact names, sorted."""
+        soft = {
+            name: FrozenDict(zip(self.variables[name], row, strict=True)) for name, row in self.soft.items()
+        }
+        return FrozenDict(sorted((self.hard | soft).items()))
+
+    def _match(self, findings: Findings) -> None:
+        variables = self.variables
+        names = [variables.find(name) for name in findings]
+        _refuse_repeats(names, "The evidence")
+        for name, finding in zip(names, findings.values(), strict=True):
+            if isinstance(finding, str):
+                self.slots.append(variables.slots[name, variables.find_state(name, finding)])
+                continue
+            states = [variables.find_state(name, state) for state in finding]
+            _refuse_repeats(states, f"The soft evidence on {name!r}")
+            likelihoods = dict(zip(states, finding.values(), strict=True))
+            if missing := [state for state in variables[name] if state not in likelihoods]:
+                raise InvalidQueryError(
+                    f"Soft evidence needs a likelihood for every state, and {name!r} has none for {missing[0]!r}."
+                )
+            self.soft[name] = tuple(likelihoods[state] for state in variables[name])
+
+
+def tidy_findings(findings: Mapping[Any, Any] | None) -> Findings:
+    """An immutable copy with names as text and the unobserved variables left out."""
+    if findings is None:
+        return NO_FINDINGS
+    if not hasattr(findings, "items"):
+        raise InvalidQueryError(f"Evidence must be a mapping from variables to states, not {findings!r}.")
+    copy = FrozenDict(findings)
+    values = copy.values()
+    if _ONLY_TEXT.issuperset(map(type, values)) and _ONLY_TEXT.issuperset(map(type, copy)) and all(values):
+        return copy
+    pairs = [
+        (as_text(name), _tidy(name, finding)) for name, finding in copy.items() if not _is_blank(finding)
+    ]
+    _refuse_repeats([name for name, _ in pairs], "The evidence")
+    return FrozenDict(pairs)
+
+
+def _is_blank(finding: object) -> bool:
+    if isinstance(finding, float | np.floating):
+        return math.isnan(finding)
+    return finding is None or (isinstance(finding, str) and not finding)
+
+
+def _tidy(variable: object, finding: object) -> str | FrozenDict[str, float]:
+    if isinstance(finding, str | int | float | np.generic):
+        return as_text(finding)
+    if not isinstance(finding, Mapping):
+        raise InvalidQueryError(
+            f"The evidence on {variable!r} must be a state, or a mapping from states to likelihoods, not {finding!r}."
+        )
+    for state, likelihood in finding.items():
+        if (
+            not isinstance(likelihood, int | float | np.integer | np.floating)
+            or not 0 <= likelihood < math.inf
+        ):
+            raise InvalidQueryError(
+                f"The likelihood of {variable!r} = {state!r} must be a finite number from 0 up, not {likelihood!r}."
+            )
+    _refuse_repeats([as_text(state) for state in finding], f"The soft evidence on {variable!r}")
+    return FrozenDict({as_text(state): float(likelihood) for state, likelihood in finding.items()})
+
+
+def _refuse_repeats(names: list[str], where: str) -> None:
+    if len(set(names)) < len(names):
+        raise InvalidQueryError(f"{where} names {repeated(names)!r} twice.")

@@ -1,0 +1,102 @@
+"""What CPDs and factors have in common: a scope, and a cell for each combination of its states."""
+
+import hashlib
+import math
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any, Final, TypeAlias
+
+import msgspec
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from pgmstore.errors import InvalidModelError, InvalidQueryError
+from pgmstore.model.display import Tabular
+from pgmstore.model.evidence import Evidence
+from pgmstore.model.frozen import Content
+from pgmstore.model.variables import Variables
+
+Floats: TypeAlias = NDArray[np.float64]
+
+MAX_AXES: Final = 64  # NumPy's
+
+
+class Table(Content, Tabular):
+    """`cells` is flat and read-only, with the last variable of `scope` varying fastest."""
+
+    scope: Variables
+    cells: Floats
+
+    @cached_property
+    def digest(self) -> str:
+        """The SHA-256 of the type, the names, their order and the cells' bits."""
+        header = msgspec.json.encode([type(self).__name__, list(self.scope.items())])
+        content = hashlib.sha256(header)
+        content.update(self.cells.astype("<f8", copy=False).data)
+        return content.hexdigest()
+
+    def _fill(self, scope: Variables, values: ArrayLike, shapes: list[tuple[int, ...]], owner: str) -> None:
+        """Take a private copy of `values`, which must have one of `shapes`, the first being the usual one."""
+        try:
+            array = np.array(values, dtype=np.float64, order="C")
+        except (TypeError, ValueError, OverflowError) as error:
+            raise InvalidModelError(f"{owner} is not a rectangular table of numbers: {error}") from None
+        if array.shape not in shapes:
+            raise InvalidModelError(f"{owner} must have the shape {shapes[0]}, not {array.shape}.")
+        array.flags.writeable = False
+        cells = array.reshape(-1)
+        if not (cells.min() >= 0 and cells.max() < math.inf):
+            index = int(np.flatnonzero(~(np.isfinite(cells) & (cells >= 0)))[0])
+            raise InvalidModelError(
+                f"{owner} has {cells[index]} at {describe(scope, index)}: cells must be finite and not negative."
+            )
+        vars(self).update(scope=scope, cells=cells)
+
+    def _cells_in_states_of(self, variables: Variables) -> Floats:
+        """The cells, with each variable's states in the order that `variables` lists them."""
+        cells = self.cells
+        for axis, (name, states) in enumerate(self.scope.items()):
+            if variables[name] != states:
+                places = {state: place for place, state in enumerate(states)}
+                cells = around_axis(cells, self.scope, axis)[:, [places[state] for state in variables[name]]]
+        return cells.reshape(-1)
+
+
+def around_axis(cells: Floats, scope: Variables, axis: int) -> Floats:
+    """The cells on three axes: the variables before this one, this one, and those after."""
+    return cells.reshape(math.prod(scope.sizes[:axis]), scope.sizes[axis], -1)
+
+
+def assignment_at(scope: Variables, index: int) -> dict[str, str]:
+    """The states that the cell at `index` stands for."""
+    assignment = dict.fromkeys(scope, "")
+    for name, states in reversed(scope.items()):
+        index, place = divmod(index, len(states))
+        assignment[name] = states[place]
+    return assignment
+
+
+def index_of(scope: Variables, assignment: Mapping[Any, Any]) -> int:
+    """The inverse of `assignment_at`."""
+    chosen = Evidence(scope, assignment).hard
+    index = 0
+    for name, states in scope.items():
+        if name not in chosen:
+            raise InvalidQueryError(f"The assignment gives no state for {name!r}.")
+        index = index * len(states) + states.index(chosen[name])
+    return index
+
+
+def describe(scope: Variables, index: int) -> str:
+    """A cell's place, for a message."""
+    return (
+        ", ".join(f"{name}={state}" for name, state in assignment_at(scope, index).items()) or "its only cell"
+    )
+
+
+def require_same_states(name: str, first: tuple[str, ...], second: tuple[str, ...], owner: str) -> None:
+    """States may be listed in any order, but must be the same ones."""
+    if first != second and set(first) != set(second):
+        raise InvalidModelError(
+            f"{owner} gives {name!r} the states {list(second)}, but its states are {list(first)}."
+        )

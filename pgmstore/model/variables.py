@@ -1,0 +1,175 @@
+"""Variables with their states, and the one rule by which a name is found."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
+from functools import cached_property, lru_cache
+from itertools import accumulate
+from typing import Final, TypeAlias
+
+import numpy as np
+
+from pgmstore.errors import InvalidModelError, InvalidQueryError, suggest
+from pgmstore.model.frozen import FrozenDict
+
+Name: TypeAlias = str | int
+Names: TypeAlias = Name | Iterable[Name]
+States: TypeAlias = int | Iterable[Name]
+
+MAX_STATES: Final = 1_000_000
+
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+_ZERO_FRACTION = re.compile(r"([+-]?\d+)\.0*")
+
+
+class Variables(FrozenDict[str, tuple[str, ...]]):
+    """Each variable's name and its states, in order.
+
+    Laying all the states end to end gives each a *slot*, by which the engines know it.
+    """
+
+    @classmethod
+    def declare(cls, variables: Mapping[str, States] | Mapping[Name, States]) -> "Variables":
+        """Check names and states as a user gives them. A count of 2 stands for the states '0' and '1'."""
+        if isinstance(variables, Variables):
+            return variables
+        if not isinstance(variables, Mapping):
+            raise InvalidModelError(f"Expected a mapping from variables to their states, not {variables!r}.")
+        declared = cls(
+            {checked_name(name): _checked_states(name, states) for name, states in variables.items()}
+        )
+        if len(declared) < len(variables):
+            raise InvalidModelError(f"The variable {repeated(map(str, variables))!r} is listed twice.")
+        return declared
+
+    def find(self, name: object) -> str:
+        """The exact name of the variable that `name` means."""
+        text = as_text(name)
+        return text if text in self else _only_match(text, self._by_loose_name, self, "variable")
+
+    def find_all(self, names: Names) -> tuple[str, ...]:
+        """The exact names for one name or several, in order and without repeats."""
+        return tuple(dict.fromkeys(map(self.find, as_texts(names))))
+
+    def find_state(self, variable: str, state: object) -> str:
+        """The exact name of the state that `state` means, of a variable given by its exact name."""
+        text, states = as_text(state), self[variable]
+        if text in states:
+            return text
+        return _only_match(text, _group_loosely(states), states, f"state of {variable!r}")
+
+    def select(self, names: Iterable[str]) -> "Variables":
+        """These variables alone, in the order given."""
+        return Variables({name: self[name] for name in names})
+
+    @cached_property
+    def sizes(self) -> tuple[int, ...]:
+        """The number of states of each variable."""
+        return tuple(map(len, self.values()))
+
+    @cached_property
+    def positions(self) -> dict[str, int]:
+        """Each variable's place in the order."""
+        return {name: position for position, name in enumerate(self)}
+
+    @cached_property
+    def first_slots(self) -> dict[str, int]:
+        """The slot of each variable's first state."""
+        return dict(zip(self, accumulate(self.sizes, initial=0), strict=False))
+
+    @cached_property
+    def slots(self) -> dict[tuple[str, str], int]:
+        """The slot of each pair of a variable and a state."""
+        return {pair: slot for slot, pair in enumerate(self.pairs)}
+
+    @cached_property
+    def pairs(self) -> list[tuple[str, str]]:
+        """The variable and the state in each slot."""
+        return [(name, state) for name, states in self.items() for state in states]
+
+    @cached_property
+    def _by_loose_name(self) -> dict[str, list[str]]:
+        return _group_loosely(self)
+
+
+def loose(name: str) -> str:
+    """What is left of a name when case, surrounding space, Unicode form and a trailing '.0' are ignored."""
+    folded = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", name).casefold()).strip()
+    whole = _ZERO_FRACTION.fullmatch(folded)
+    return whole[1] if whole else folded
+
+
+def as_text(name: object) -> str:
+    """The text that a name in a query stands for."""
+    if isinstance(name, str):
+        return str.__str__(name)  # plain text, also for a member of a text enumeration
+    if isinstance(name, int | float | np.number | np.bool_):
+        return str(name)
+    raise InvalidQueryError(f"A name must be text or a number, not {name!r}.")
+
+
+def as_texts(names: Names | None) -> tuple[str, ...]:
+    """One name, or several, as a tuple of text. A set has no order of its own, so it is sorted."""
+    if names is None:
+        return ()
+    if isinstance(names, str) or not hasattr(names, "__iter__"):
+        return (as_text(names),)
+    texts = tuple(map(as_text, names))
+    return tuple(sorted(texts)) if isinstance(names, (set, frozenset)) else texts
+
+
+def checked_name(name: object, owner: str = "a variable") -> str:
+    """The text of a name in a model."""
+    if not isinstance(name, (str, int, np.integer, np.bool_)):
+        raise InvalidModelError(f"The name of {owner} must be text or an integer, not {name!r}.")
+    text = as_text(name)
+    if not text or _UNSTORABLE.search(text):
+        raise InvalidModelError(
+            f"The name of {owner} must be Unicode text, not empty and without NUL: {text!r}."
+        )
+    return text
+
+
+def repeated(names: Iterable[str]) -> str:
+    """The name that occurs most often."""
+    return Counter(names).most_common(1)[0][0]
+
+
+def _checked_states(variable: object, states: States) -> tuple[str, ...]:
+    if isinstance(states, (int, np.integer)):
+        if not 0 < states <= MAX_STATES:
+            raise InvalidModelError(f"{variable!r} must have 1 to {MAX_STATES:,} states, not {states}.")
+        return _numbered_states(int(states))
+    if isinstance(states, (str, set, frozenset)) or not hasattr(states, "__iter__"):
+        raise InvalidModelError(
+            f"The states of {variable!r} must be a list of names or a count, not {states!r}."
+        )
+    owner = f"a state of {variable!r}"
+    names = tuple([checked_name(state, owner) for state in states])
+    if not 0 < len(names) <= MAX_STATES:
+        raise InvalidModelError(f"{variable!r} must have 1 to {MAX_STATES:,} states, not {len(names)}.")
+    if len(set(names)) < len(names):
+        raise InvalidModelError(f"{variable!r} has the state {repeated(names)!r} twice.")
+    return names
+
+
+@lru_cache(maxsize=16)
+def _numbered_states(count: int) -> tuple[str, ...]:
+    return tuple(map(str, range(count)))
+
+
+def _group_loosely(names: Iterable[str]) -> dict[str, list[str]]:
+    groups: dict[str, list[str]] = {}
+    for name in names:
+        groups.setdefault(loose(name), []).append(name)
+    return groups
+
+
+def _only_match(text: str, groups: dict[str, list[str]], known: Collection[str], what: str) -> str:
+    matches = groups.get(loose(text), [])
+    if len(matches) == 1:
+        return matches[0]
+    if matches:
+        raise InvalidQueryError(f"{text!r} could be more than one {what}. {suggest(text, matches)}")
+    raise InvalidQueryError(f"{text!r} is not a {what}. {suggest(text, known)}")
