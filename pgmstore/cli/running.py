@@ -43,7 +43,7 @@ class Request(Source):
             raise typer.BadParameter("--estimate runs nothing, so there is no job to --detach.")
 
     def answer(self, operation: Operation[Result], present: Callable[[Result], None]) -> None:
-        """Do what the options ask. `present` prints the result for people, and so is not called with --json."""
+        """Do what the options ask. `present` prints the result for people, unless --json is given."""
         result, record = self.run(operation)
         if self.json:
             print_json(record)
