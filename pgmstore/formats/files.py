@@ -1,0 +1,59 @@
+"""Bytes to and from the disk."""
+
+import gzip
+import io
+import os
+import secrets
+import shutil
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from pgmstore.errors import InvalidModelError, NotFoundError
+from pgmstore.formats.limits import MAX_BYTES, require_size
+
+
+def read_bytes(path: str | os.PathLike[str]) -> bytes:
+    """A file's content, cut off just past the limit on size."""
+    try:
+        with Path(path).open("rb") as file:
+            return file.read(MAX_BYTES + 1)
+    except FileNotFoundError:
+        raise NotFoundError(f"There is no file {os.fspath(path)!r}.") from None
+
+
+def decompress(data: bytes) -> bytes:
+    """The content of gzipped data; other data as it is. Either must be within the limit on size."""
+    require_size(len(data))
+    if data.startswith(b"\x1f\x8b"):
+        try:
+            data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_BYTES + 1)
+        except (OSError, EOFError, zlib.error) as error:
+            raise InvalidModelError(f"The gzip data is damaged or cut short: {error}.") from None
+        require_size(len(data))
+    return data
+
+
+@contextmanager
+def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    """An open binary file that replaces `path` when the block ends, and vanishes if the block fails."""
+    if Path(path).exists() and not Path(path).is_file():  # such as /dev/stdout, which must not be replaced
+        with Path(path).open("wb") as file:
+            yield file
+        return
+    target = Path(path).resolve()
+    if not target.parent.is_dir():
+        raise NotFoundError(f"There is no folder {os.fspath(target.parent)!r} to write {target.name!r} in.")
+    temporary = target.with_name(f".{target.name[:50]}.{secrets.token_hex(8)}.tmp")
+    try:
+        with temporary.open("xb") as file:
+            if target.exists():
+                shutil.copymode(target, temporary)
+            yield file
+        with temporary.open("rb") as written:  # afresh, as some writers close the file they are given
+            os.fsync(written.fileno())
+        temporary.replace(target)
+    finally:
+        temporary.unlink(missing_ok=True)

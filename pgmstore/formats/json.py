@@ -1,0 +1,164 @@
+"""Our own format, which holds either kind of network without loss."""
+
+import re
+from typing import Any, Final, Literal
+
+import msgspec
+import numpy as np
+
+from pgmstore.errors import InvalidModelError, suggest
+from pgmstore.formats.limits import Tally
+from pgmstore.formats.text import ENCODING_HINT, UNDECODED, Malformed, decode
+from pgmstore.model.annotations import Annotations, Note
+from pgmstore.model.bayesian import BayesianNetwork
+from pgmstore.model.cpd import TabularCPD
+from pgmstore.model.factor import Factor
+from pgmstore.model.markov import MarkovNetwork
+from pgmstore.model.network import Network
+from pgmstore.model.table import Table
+from pgmstore.model.variables import Variables, repeated
+
+VERSION: Final = 1
+
+
+class _Variable(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
+    name: str
+    states: list[str]
+    label: str = ""
+    comment: str = ""
+    position: tuple[float, float] | None = None
+
+
+class _Table(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
+    scope: list[str]
+    cells: list[float]
+    states: dict[str, list[str]] = msgspec.field(default_factory=dict)
+    """For the variables whose states this table lists in an order of its own."""
+
+
+class _Header(msgspec.Struct):
+    format: Literal["pgmstore"]
+    version: int
+
+
+class _Document(_Header, omit_defaults=True, forbid_unknown_fields=True, kw_only=True):
+    kind: Literal["bayesian", "markov"]
+    title: str = ""
+    comment: str = ""
+    variables: list[_Variable]
+    tables: list[_Table]
+
+
+def to_json(model: Network) -> dict[str, Any]:
+    """The model as dictionaries, lists, text and numbers."""
+    annotations, variables = model.annotations, []
+    for name, states in model.variables.items():
+        note = annotations.variables.get(name, Note())
+        variables.append(_Variable(name, list(states), note.label, note.comment, note.position))
+    document = _Document(
+        "pgmstore",
+        VERSION,
+        kind="bayesian" if model.kind == "bayesian" else "markov",
+        title=annotations.title,
+        comment=annotations.comment,
+        variables=variables,
+        tables=[_describe(table, model.variables) for table in model.tables],
+    )
+    return msgspec.to_builtins(document)  # type: ignore[no-any-return]
+
+
+def from_json(value: Any) -> Network:
+    """The inverse of `to_json`."""
+    try:
+        if (version := msgspec.convert(value, _Header).version) != VERSION:
+            raise InvalidModelError(
+                f"The model is in version {version} of the format, and this pgmstore reads {VERSION}."
+            )
+        document = msgspec.convert(value, _Document)
+    except msgspec.ValidationError as error:
+        raise InvalidModelError(f"This is not a model in pgmstore's JSON format: {error}.") from None
+    tally = Tally()
+    tally.add("variables", len(document.variables))
+    tally.add("states", sum(len(variable.states) for variable in document.variables))
+    tally.add("tables", len(document.tables))
+    variables = Variables.declare({variable.name: variable.states for variable in document.variables})
+    if len(variables) < len(document.variables):
+        raise InvalidModelError(
+            f"The variable {repeated(v.name for v in document.variables)!r} is declared twice."
+        )
+    notes = {v.name: Note(v.label, v.comment, v.position) for v in document.variables}
+    annotations = Annotations(document.title, document.comment, notes)
+    scopes = [_scope(table, number, variables, tally) for number, table in enumerate(document.tables)]
+    tables = zip(scopes, (table.cells for table in document.tables), strict=True)
+    if document.kind == "markov":
+        return MarkovNetwork([Factor(scope, cells) for scope, cells in tables], variables, annotations)
+    return _bayesian([_cpd(scope, cells) for scope, cells in tables], variables, annotations)
+
+
+def parse(data: bytes, encoding: str | None) -> Network:
+    text = decode(data, encoding)
+    if UNDECODED in text:
+        line = text.count("\n", 0, text.index(UNDECODED)) + 1
+        raise Malformed(f"A byte cannot be decoded. {ENCODING_HINT}", line)
+    try:
+        value = msgspec.json.decode(text)
+    except (ValueError, RecursionError, msgspec.DecodeError) as error:
+        offset = re.search(r"\(byte (\d+)\)", str(error))
+        before = text.encode(errors="replace")[: int(offset[1]) if offset else None]
+        cause = "It is nested too deeply" if isinstance(error, RecursionError) else error
+        raise Malformed(f"The file is not valid JSON. {cause}.", before.count(b"\n") + 1) from None
+    return from_json(value)
+
+
+def serialize(model: Network) -> str:
+    """A line for each variable and each table, so that two files can be compared line by line."""
+
+    def spell(value: Any) -> str:
+        if isinstance(value, list) and value:
+            return "[\n" + ",\n".join(f"    {spell(item)}" for item in value) + "\n  ]"
+        return (
+            msgspec.json.format(msgspec.json.encode(value), indent=0).decode().replace(UNDECODED, "\\ufffd")
+        )
+
+    return "{\n" + ",\n".join(f'  "{key}": {spell(value)}' for key, value in to_json(model).items()) + "\n}\n"
+
+
+def _describe(table: Table, variables: Variables) -> _Table:
+    reordered = {name: list(states) for name, states in table.scope.items() if states != variables[name]}
+    return _Table(list(table.scope), table.cells.tolist(), reordered)
+
+
+def _scope(table: _Table, number: int, variables: Variables, tally: Tally) -> Variables:
+    owner = f"Table {number}, on {table.scope[:20]},"
+    for name in table.scope:
+        if name not in variables:
+            raise InvalidModelError(
+                f"{owner} names {name!r}, which is not a variable. {suggest(name, variables)}"
+            )
+    scope = variables.select(table.scope)
+    if len(scope) < len(table.scope):
+        raise InvalidModelError(f"{owner} lists {repeated(table.scope)!r} twice.")
+    if table.states:
+        if not table.states.keys() <= scope.keys():
+            raise InvalidModelError(f"{owner} gives states for a variable that is not in its scope.")
+        scope = Variables.declare(scope | table.states)
+    if (size := tally.add_table(scope.sizes, owner)) != len(table.cells):
+        raise InvalidModelError(f"{owner} has {len(table.cells):,} cells, but needs {size:,}.")
+    return scope
+
+
+def _cpd(scope: Variables, cells: list[float]) -> TabularCPD:
+    if not scope:
+        raise InvalidModelError("A table of a Bayesian network needs a variable in its scope.")
+    child, *parents = scope
+    return TabularCPD(child, scope[child], np.reshape(cells, (len(scope[child]), -1)), scope.select(parents))
+
+
+def _bayesian(cpds: list[TabularCPD], variables: Variables, annotations: Annotations) -> BayesianNetwork:
+    states = {cpd.variable: cpd.states for cpd in cpds}
+    for name, own in variables.items():
+        if states.get(name) != own:
+            raise InvalidModelError(
+                f"The variable {name!r} has no table that begins with it and its own states."
+            )
+    return BayesianNetwork(sorted(cpds, key=lambda cpd: variables.positions[cpd.variable]), annotations)

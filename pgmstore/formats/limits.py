@@ -1,0 +1,41 @@
+"""How large a model file may be. Sizes are checked as they are declared, before any table is allocated."""
+
+from collections.abc import Iterable
+from typing import Final
+
+from pgmstore.errors import InvalidModelError
+
+MAX_BYTES: Final = 256 * 2**20
+MAX_DEPTH: Final = 100
+LIMITS: Final = {"variables": 1_000_000, "tables": 1_000_000, "states": 10_000_000, "cells": 2**26}
+
+
+class Tally:
+    """What a file has declared so far."""
+
+    def __init__(self) -> None:
+        self._counts = dict.fromkeys(LIMITS, 0)
+
+    def add(self, what: str, count: int) -> None:
+        self._counts[what] += count
+        if self._counts[what] > LIMITS[what]:
+            raise InvalidModelError(f"The model has more than {LIMITS[what]:,} {what}, which is the limit.")
+
+    def add_table(self, sizes: Iterable[int], owner: str) -> int:
+        """Count the cells of a table over variables with these numbers of states, and return their number."""
+        cells, room = 1, LIMITS["cells"] - self._counts["cells"]
+        for size in sizes:
+            cells *= size
+            if cells > room:
+                raise InvalidModelError(
+                    f"{owner} takes the model past the limit of {LIMITS['cells']:,} cells."
+                )
+        self._counts["cells"] += cells
+        return cells
+
+
+def require_size(size: int) -> None:
+    if size > MAX_BYTES:
+        raise InvalidModelError(
+            f"The file is larger than the limit of {MAX_BYTES // 2**20} MiB, uncompressed."
+        )

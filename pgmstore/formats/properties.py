@@ -1,0 +1,49 @@
+"""Annotations as the free-text properties of BIF and XMLBIF, such as `position = (73, 165)`."""
+
+import re
+from collections.abc import Iterable
+
+from pgmstore.formats.draft import Draft
+from pgmstore.model.annotations import Note
+
+_PROPERTY = re.compile(r"(label|description|comment|position)\b\s*+[=:]?(.*)", re.IGNORECASE | re.DOTALL)
+_POINT = re.compile(r"\(?\s*+(-?\d+(?:\.\d*)?(?:e[-+]?\d+)?)[\s,]++(-?\d+(?:\.\d*)?(?:e[-+]?\d+)?)")
+_ESCAPE = re.compile(r"\\u(?!0000|d[89a-f])([0-9a-f]{4})")
+# pgmpy splits a property at every '=', and takes either keyword for the start of a block, even inside quotes.
+_UNSAFE = re.compile(r'["\\;={}\x00-\x1f\ufffe\uffff]|v(?=ariable)|p(?=robability)|^\s|\s\Z')
+
+
+def parse_properties(properties: Iterable[str]) -> dict[str, str]:
+    """The values of the properties that we know. Tools quote the value, the whole property or neither."""
+    matches = (_PROPERTY.match(_unquoted(text)) for text in properties)
+    return {match[1].lower(): unescape(_unquoted(match[2])) for match in matches if match}
+
+
+def add_properties(draft: Draft, name: str, properties: Iterable[str]) -> None:
+    values = parse_properties(properties)
+    point = _POINT.match(values.get("position", ""))
+    label = values.get("label", values.get("description", ""))
+    draft.add_note(name, label, values.get("comment", ""), point and (float(point[1]), float(point[2])))
+
+
+def format_properties(note: Note) -> list[str]:
+    texts = {"label": note.label, "comment": note.comment}
+    properties = [f'{key} = "{escape(text)}"' for key, text in texts.items() if text]
+    if note.position:
+        x, y = (repr(coordinate).removesuffix(".0") for coordinate in note.position)
+        properties.append(f"position = ({x}, {y})")
+    return properties
+
+
+def escape(text: str) -> str:
+    """Spell as `\\uXXXX` each character that would end a property early."""
+    return _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
+
+
+def unescape(text: str) -> str:
+    return _ESCAPE.sub(lambda match: chr(int(match[1], 16)), text)
+
+
+def _unquoted(text: str) -> str:
+    text = text.strip()
+    return text[1:-1] if len(text) > 1 and text[0] == text[-1] == '"' else text

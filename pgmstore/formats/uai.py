@@ -1,0 +1,167 @@
+"""The format of the UAI inference competitions: numbered variables, scopes, then tables.
+
+It has no names, so we list them in comments after the last table, which other programs do not read.
+"""
+
+import re
+from contextlib import suppress
+from itertools import islice
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from pgmstore.errors import InvalidModelError
+from pgmstore.formats.cells import aligned_cells, distributions, format_rows, is_number, parse_cells
+from pgmstore.formats.limits import Tally
+from pgmstore.formats.text import Malformed, decode, excerpt
+from pgmstore.model.bayesian import BayesianNetwork
+from pgmstore.model.cpd import TabularCPD
+from pgmstore.model.factor import Factor
+from pgmstore.model.markov import MarkovNetwork
+from pgmstore.model.network import Network
+from pgmstore.model.variables import Variables
+
+_NAMES_PREFIX = "# pgmstore variable "
+_NAMES = re.compile(f"{_NAMES_PREFIX}(.*)")
+_EXPONENT = re.compile(r"(?<![\d.])[\d.]++e[-+]?\d+")
+
+
+class Words:
+    """A file's words, taken in order. As a context manager, it gives errors the line of the latest."""
+
+    def __init__(self, text: str) -> None:
+        self._text = re.sub("#.*", "", text)
+        self._words = self._text.split()
+        self._next = self._mark = 0
+
+    def __len__(self) -> int:
+        """How many are left."""
+        return len(self._words) - self._next
+
+    def take(self, count: int, what: str) -> list[str]:
+        self._mark = self._next
+        self._next += count
+        if self._next > len(self._words):
+            raise InvalidModelError(f"The file ends before it has given {what}.")
+        return self._words[self._mark : self._next]
+
+    def integer(self, what: str) -> int:
+        (word,) = self.take(1, what)
+        if not word.isdecimal() or len(word) > 18:
+            raise InvalidModelError(f"Expected {what}, but found {excerpt(word)}.")
+        return int(word)
+
+    def __enter__(self) -> "Words":
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, InvalidModelError) and not isinstance(error, Malformed):
+            word = next(islice(re.finditer(r"\S+", self._text), self._mark, None), None)
+            start = word.start() if word else len(self._text.rstrip())
+            raise Malformed(str(error), self._text.count("\n", 0, start) + 1) from None
+
+
+class _Scope(NamedTuple):
+    variables: Variables
+    size: int
+
+
+def parse(data: bytes, encoding: str | None) -> Network:
+    text, tally = decode(data, encoding), Tally()
+    with Words(text) as words:
+        kind = words.take(1, "MARKOV or BAYES")[0]
+        if kind.upper() not in ("MARKOV", "BAYES"):
+            raise InvalidModelError(f"Expected MARKOV or BAYES, but found {excerpt(kind)}.")
+        variables = _named(_read_variables(words, tally), text)
+        scopes = _read_scopes(words, tally, variables)
+        factors = [_read_factor(words, number, scope) for number, scope in enumerate(scopes)]
+        if words and not is_number(stray := words.take(1, "")[0]):
+            raise InvalidModelError(f"Expected the end of the file, but found {excerpt(stray)}.")
+        if kind.upper() == "BAYES":
+            with suppress(InvalidModelError):  # tables that are not CPDs stand for their product
+                return _bayesian(variables, factors)
+        return MarkovNetwork(factors, variables)
+
+
+def _read_variables(words: Words, tally: Tally) -> Variables:
+    count = words.integer("the number of variables")
+    tally.add("variables", count)
+    sizes = [words.integer("a variable's number of states") for _ in range(count)]
+    tally.add("states", sum(sizes))
+    return Variables.declare({str(number): size for number, size in enumerate(sizes)})
+
+
+def _named(numbered: Variables, text: str) -> Variables:
+    """The variables under the names that our comments give them, if there are any."""
+    named = {}
+    for comment in _NAMES.finditer(text):
+        try:
+            name, states = msgspec.json.decode(comment[1], type=tuple[str, list[str]])
+        except (ValueError, msgspec.DecodeError) as error:
+            line = text.count("\n", 0, comment.start()) + 1
+            raise Malformed(f"This comment should name a variable and its states: {error}.", line) from None
+        named[name] = states
+    if named and tuple(map(len, named.values())) != numbered.sizes:
+        raise InvalidModelError(
+            f"The comments that begin {_NAMES_PREFIX!r} do not fit these numbers of states."
+        )
+    return Variables.declare(named or numbered)
+
+
+def _read_scopes(words: Words, tally: Tally, variables: Variables) -> list[_Scope]:
+    count, names, scopes = words.integer("the number of tables"), list(variables), []
+    tally.add("tables", count)
+    for number in range(count):
+        members = [words.integer("a variable's number") for _ in range(words.integer("the size of a scope"))]
+        if members and max(members) >= len(names):
+            raise InvalidModelError(f"There is no variable {max(members)}: the last is {len(names) - 1}.")
+        scope = variables.select([names[member] for member in members])
+        if len(scope) < len(members):
+            raise InvalidModelError(f"The scope of table {number} lists a variable twice.")
+        scopes.append(_Scope(scope, tally.add_table(map(len, scope.values()), f"Table {number}")))
+    return scopes
+
+
+def _read_factor(words: Words, number: int, scope: _Scope) -> Factor:
+    owner = f"Table {number}"
+    count = words.integer(f"the size of table {number}")
+    if count != scope.size:
+        raise InvalidModelError(f"{owner} declares {count:,} numbers, but its scope needs {scope.size:,}.")
+    return Factor(scope.variables, parse_cells(words.take(count, f"all of table {number}"), count, owner))
+
+
+def _bayesian(variables: Variables, factors: list[Factor]) -> BayesianNetwork:
+    """The network in which each table is the CPD of the last variable in its scope."""
+    by_child = {next(reversed(factor.scope)): factor for factor in factors if factor.scope}
+    if not len(by_child) == len(factors) == len(variables):
+        raise InvalidModelError("The tables are not one for each variable.")
+    cpds = []
+    for child, states in variables.items():
+        factor = by_child[child]
+        parents = variables.select(list(factor.scope)[:-1])
+        cpds.append(TabularCPD(child, states, factor.cells.reshape(-1, len(states)).T, parents))
+    return BayesianNetwork(cpds)
+
+
+def serialize(model: Network) -> str:
+    variables = model.variables
+    lines = ["BAYES" if model.kind == "bayesian" else "MARKOV", str(len(variables))]
+    lines += [" ".join(map(str, variables.sizes)), str(len(model.tables))]
+    tables = []
+    for table in model.tables:
+        scope = [variables.positions[name] for name in table.scope]
+        if model.kind == "bayesian":
+            scope, rows = [*scope[1:], scope[0]], distributions(model, table)
+        else:
+            rows = aligned_cells(model, table).reshape(-1, table.scope.sizes[-1] if scope else 1)
+        lines.append(" ".join(map(str, [len(scope), *scope])))
+        tables += ["", str(rows.size), *format_rows(rows)]
+    # Not every reader knows exponents.
+    text = "\n".join([*lines, *tables, ""])
+    text = _EXPONENT.sub(lambda match: np.format_float_positional(float(match[0]), trim="0"), text)
+    if list(variables.items()) != list(Variables.declare(dict(enumerate(variables.sizes))).items()):
+        text += "".join(
+            f"{_NAMES_PREFIX}{msgspec.json.encode(item).decode()}\n" for item in variables.items()
+        )
+    return text
