@@ -1,0 +1,106 @@
+"""Deciding which columns of the cases are evidence, and which are only carried to the output."""
+
+import difflib
+import re
+from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple
+
+from pgmstore.errors import InvalidQueryError, suggest
+from pgmstore.model.variables import Variables, loose
+from pgmstore.tables.sheet import Expected
+from pgmstore.tables.writing import unescape
+
+
+class Columns(NamedTuple):
+    """What each column of the cases is for."""
+
+    evidence: dict[str, str]
+    """The variable of each column that is evidence, in the model's order, so that the table's does not matter."""
+    carried: list[str]
+    has_other: bool
+    """Whether some column, such as an id, is no variable's."""
+
+    @property
+    def observed(self) -> list[str]:
+        return list(self.evidence.values())
+
+
+def names_a_variable(variables: Variables) -> Expected:
+    """The test by which a header is told from a title."""
+    names = set(map(loose, variables))
+    return lambda cell: loose(unescape(cell)) in names
+
+
+def match_columns(
+    names: Sequence[str],
+    variables: Variables,
+    targets: Collection[str] = (),
+    keep: Iterable[str] = (),
+    fixed: Collection[str] = (),
+) -> Columns:
+    """Match columns to variables. Those in `keep`, and those of `targets`, which are labels, are not evidence.
+
+    The variables in `fixed` have the same evidence in every case, and so need no column.
+    """
+    table = Variables(dict.fromkeys(names, ()))
+    kept = {_kept_column(name, table) for name in keep}
+    is_variable = names_a_variable(variables)
+    variable_of = {
+        name: variables.find(name if name in variables else unescape(name))
+        for name in names
+        if is_variable(name)
+    }
+    column_of: dict[str, str] = {}
+    for name, variable in variable_of.items():
+        if name not in kept and variable not in targets and column_of.setdefault(variable, name) != name:
+            raise InvalidQueryError(
+                f"The columns {column_of[variable]!r} and {name!r} both name the variable {variable!r}. "
+                "Name the one that is not evidence with --keep."
+            )
+    if twice := [variable for variable in column_of if variable in fixed]:
+        raise InvalidQueryError(
+            f"There is evidence on {twice[0]!r} both for all the cases and in the column {column_of[twice[0]]!r}. "
+            "Drop the one, or name the other with --keep."
+        )
+    others = [name for name in names if name not in variable_of]
+    without_column = variables.keys() - variable_of.values() - {*targets, *fixed}
+    _refuse_near_misses([name for name in others if name not in kept], sorted(without_column))
+    if not variable_of:
+        raise InvalidQueryError(
+            f"No column matches a variable. The columns are {_some(names)}; the variables are {_some(variables)}."
+        )
+    evidence = {
+        column_of[variable]: variable for variable in sorted(column_of, key=variables.positions.__getitem__)
+    }
+    return Columns(evidence, [name for name in names if name not in evidence], bool(others))
+
+
+def _kept_column(name: str, table: Variables) -> str:
+    try:
+        return table.find(name)
+    except InvalidQueryError:
+        raise InvalidQueryError(
+            f"The cases have no column {name!r} to keep. {suggest(name, table)}"
+        ) from None
+
+
+def _refuse_near_misses(columns: Sequence[str], variables: Sequence[str]) -> None:
+    """A misspelt column would be carried, and every answer would lack its evidence with no sign of it."""
+    if not columns:
+        return
+    by_letters = {_letters(variable): variable for variable in variables}
+    for column in columns:
+        if nearest := difflib.get_close_matches(_letters(column)[:200], by_letters, n=1, cutoff=0.75):
+            raise InvalidQueryError(
+                f"The column {column!r} nearly matches the variable {by_letters[nearest[0]]!r}, which has no "
+                "column. Rename it, or if it is not evidence, name it with --keep (in Python, `keep=`)."
+            )
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"[\W_]", "", loose(name)) or name
+
+
+def _some(names: Collection[str]) -> str:
+    listed = ", ".join(repr(name[:60]) for name in list(names)[:8])
+    return f"{listed} and {len(names) - 8:,} more" if len(names) > 8 else listed or "none"

@@ -1,0 +1,87 @@
+"""Rows of text as people lay them out: the header may lie under a title, and rows may be ragged."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from itertools import zip_longest
+from typing import Final, TypeAlias
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pgmstore.tables.stream import FAULT
+
+Row: TypeAlias = list[str]
+Expected: TypeAlias = Callable[[str], bool]
+"""Whether a column of this name is expected, which helps to tell the header from a title."""
+
+SAMPLE_ROWS: Final = 200
+"""How many rows are looked at to find the header."""
+
+_TOO_MANY: Final = "The row has more cells than the header has names."
+_TOO_FEW: Final = "The row has fewer cells than the header has names."
+
+
+def usual_width(rows: Sequence[Row]) -> tuple[int, float]:
+    """The commonest number of cells in a row, and the share of the rows that have it."""
+    widths = Counter(len(row) for row in rows if _filled(row))
+    width = max(widths, key=lambda width: (widths[width], width), default=0)
+    return width, widths[width] / max(widths.total(), 1)
+
+
+def find_header(rows: Sequence[Row], expected: Expected) -> int | None:
+    """The position of the header: the first row that is about as full as any, or that has an expected name."""
+    full = min(max(map(_filled, rows), default=0), usual_width(rows)[0])
+    if not full:
+        return None
+    titles = [place for place, row in enumerate(rows) if _filled(row) and not _is_remark(row)]
+    fullest = next((place for place in titles if _filled_with_index(rows[place]) >= 0.75 * full), 0)
+    return next((place for place in [fullest, *titles[:10]] if any(map(expected, rows[place]))), fullest)
+
+
+class Sheet:
+    """The columns under a header. One with neither a name nor any cell in the sample is a margin."""
+
+    def __init__(self, header: Row, sample: Sequence[Row], short_rows_are_faults: bool = False) -> None:
+        self.width = len(header)
+        self._short_rows_are_faults = short_rows_are_faults
+        self._names = {
+            place: name.strip() or f"column {place + 1}"
+            for place, name in enumerate(header)
+            if name.strip() or any(place < len(row) and row[place].strip() for row in sample)
+        }
+        self.schema = pa.schema([(name, pa.string()) for name in [*self._names.values(), FAULT]])
+
+    def from_columns(self, columns: Sequence[pa.Array], faults: pa.Array | None = None) -> pa.RecordBatch:
+        """A batch from one column of text per cell of the header."""
+        if faults is None:
+            faults = pa.nulls(len(columns[0]), pa.string())
+        for place, column in enumerate(columns):
+            if place not in self._names and column.null_count < len(column):
+                faults = pc.if_else(pc.is_valid(column), _TOO_MANY, faults)
+        return pa.record_batch([*(columns[place] for place in self._names), faults], schema=self.schema)
+
+    def from_rows(self, rows: Sequence[Row]) -> pa.RecordBatch:
+        """A batch from rows of any length. Spreadsheets leave out the blank cells at the end of a row."""
+        faults = pa.array([self._fault(row) for row in rows], pa.string())
+        padded = zip_longest([""] * self.width, *(row[: self.width] for row in rows))
+        texts = [pa.array(cells[1:], pa.string()) for cells in padded]
+        return self.from_columns([pc.if_else(pc.equal(text, ""), None, text) for text in texts], faults)
+
+    def _fault(self, row: Row) -> str | None:
+        if len(row) > self.width and _filled(row[self.width :]):
+            return _TOO_MANY
+        return _TOO_FEW if len(row) < self.width and self._short_rows_are_faults else None
+
+
+def _filled(row: Row) -> int:
+    return sum(bool(cell.strip()) for cell in row)
+
+
+def _filled_with_index(row: Row) -> int:
+    """Data frames are saved with no name above their index."""
+    return _filled(row) + (not row[0].strip() and len(row) == _filled(row) + 1)
+
+
+def _is_remark(row: Row) -> bool:
+    """Whether the row is like `Exported:, 3 March` or `# Exported on 3 March`."""
+    return row[0].rstrip().endswith(":") or (row[0].startswith("# ") and _filled(row) <= 2)

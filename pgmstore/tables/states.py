@@ -1,0 +1,89 @@
+"""Turning the cells of cases into the positions of states. Python sees each distinct value, never each row."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import reduce
+from typing import Final
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pgmstore.errors import InvalidQueryError
+from pgmstore.model.variables import Variables, loose
+from pgmstore.tables.matrix import Matrix
+from pgmstore.tables.stream import FAULT, Stream
+from pgmstore.tables.writing import unescape
+
+BLANK: Final = -1
+_MEANS_UNOBSERVED: Final = frozenset({"", "na", "n/a", "#n/a", "?", "*", "nan", "null"})
+_MAX_QUOTED: Final = 100
+
+
+def read_states(batch: pa.RecordBatch, evidence: Mapping[str, str], variables: Variables) -> Matrix:
+    """The position of the state in each cell of the `evidence` columns, or `BLANK`; and the rows that are bad."""
+    is_sheet = batch.schema.get_field_index(FAULT) >= 0
+    has_faults = is_sheet and batch.column(FAULT).null_count < len(batch)
+    errors = batch.column(FAULT).cast(pa.string()) if has_faults else pa.nulls(len(batch), pa.string())
+    states = Matrix(np.empty((len(evidence), len(batch)), np.int32), errors)
+    for positions, (column, variable) in zip(states.values, evidence.items(), strict=True):
+        texts, codes = _distinct(batch.column(column), column)
+        found, problems = zip(*(_position(text, variable, variables) for text in texts), strict=True)
+        np.array(found, np.int32).take(codes, out=positions, mode="clip")
+        if any(problems):
+            states = states.with_errors(pa.array(problems, pa.string()).take(codes))
+    return states
+
+
+def cases_among(stream: Stream, has_other_columns: bool) -> Stream:
+    """The rows that are cases.
+
+    A line of bare separators is an empty row if it lacks even the id, or whatever else the sheet has beside
+    evidence. In a sheet of evidence alone, as in any data frame, it is a case with nothing observed.
+    """
+    if has_other_columns and FAULT in stream.schema.names:
+        return stream._replace(batches=map(_without_empty_rows, stream.batches))
+    return stream
+
+
+def _without_empty_rows(batch: pa.RecordBatch) -> pa.RecordBatch:
+    if all(column.null_count for column in batch.columns):
+        return batch.filter(reduce(pc.or_, map(pc.is_valid, batch.columns)))
+    return batch
+
+
+def _distinct(cells: pa.Array, column: str) -> tuple[list[str | None], np.ndarray]:
+    """The column's values as text, null last, and each cell's place among them."""
+    try:
+        encoded = cells if isinstance(cells, pa.DictionaryArray) else cells.dictionary_encode()
+        values = encoded.dictionary
+        if pa.types.is_floating(values.type):
+            values = pc.if_else(pc.is_nan(values), None, values)
+        texts = (values if values.type == pa.string() else values.cast(pa.string())).to_pylist()
+    except pa.ArrowException:
+        raise InvalidQueryError(
+            f"The column {column!r} holds a {cells.type}, which cannot name a state."
+        ) from None
+    codes = encoded.indices
+    if codes.null_count:
+        codes = (codes if codes.type == pa.int32() else codes.cast(pa.int32())).fill_null(len(texts))
+    return [*texts, None], codes.to_numpy()
+
+
+def _position(text: str | None, variable: str, variables: Variables) -> tuple[int, str | None]:
+    """The state that a cell names, or why it names none."""
+    if text is None:
+        return BLANK, None
+    if (variable, text) not in variables.slots:
+        try:
+            text = variables.find_state(variable, text)
+        except InvalidQueryError as error:
+            bare = unescape(text.strip().strip('"'))
+            if bare != text:
+                with suppress(InvalidQueryError):
+                    return _position(variables.find_state(variable, bare), variable, variables)
+            if loose(bare) in _MEANS_UNOBSERVED:
+                return BLANK, None
+            long = f"{text[:_MAX_QUOTED]!r}... is not a state of {variable!r}."
+            return BLANK, str(error) if len(text) <= _MAX_QUOTED else long
+    return variables.slots[variable, text] - variables.first_slots[variable], None

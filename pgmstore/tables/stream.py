@@ -1,0 +1,52 @@
+"""A table that goes by once, a batch of rows at a time, so that its length costs no memory."""
+
+from collections.abc import Iterable, Iterator
+from typing import Final, NamedTuple
+
+import pyarrow as pa
+
+FAULT: Final = "pgmstore:fault"
+"""The last column of a table that was read from text or a workbook: why the row is malformed, or null."""
+
+
+class Stream(NamedTuple):
+    """The columns, the batches, and the number of rows if that is known beforehand."""
+
+    schema: pa.Schema
+    batches: Iterator[pa.RecordBatch]
+    rows: int | None = None
+
+    @property
+    def names(self) -> list[str]:
+        """The user's own columns."""
+        return [name for name in self.schema.names if name != FAULT]
+
+    def count_rows(self) -> int:
+        """The number of rows, for which the batches may have to be used up."""
+        return sum(map(len, self.batches)) if self.rows is None else self.rows
+
+
+def rebatch(batches: Iterable[pa.RecordBatch], rows: int) -> Iterator[pa.RecordBatch]:
+    """The same rows in batches of exactly `rows`, but for the last. Batches are copied only to join them."""
+    pieces: list[pa.RecordBatch] = []
+    wanted = rows
+    for batch in batches:
+        start = 0
+        while start < len(batch):
+            pieces.append(batch if start == 0 and len(batch) <= wanted else batch.slice(start, wanted))
+            start += len(pieces[-1])
+            wanted -= len(pieces[-1])
+            if not wanted:
+                yield _joined(pieces)
+                pieces, wanted = [], rows
+    if pieces:
+        yield _joined(pieces)
+
+
+def power_of_two(limit: float, least: int, most: int) -> int:
+    """The largest power of two up to `limit`, within bounds. Batches of such sizes fit evenly in each other."""
+    return 1 << (int(min(max(limit, least), most)).bit_length() - 1)
+
+
+def _joined(pieces: list[pa.RecordBatch]) -> pa.RecordBatch:
+    return pieces[0] if len(pieces) == 1 else pa.concat_batches(pieces)

@@ -1,0 +1,140 @@
+"""Writing a table as CSV, TSV or Parquet."""
+
+import gzip
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from pathlib import PurePath
+from typing import IO, Final
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pgmstore.errors import InvalidQueryError
+
+FORMATS: Final = ("csv", "tsv", "parquet", "csv.gz", "tsv.gz", "parquet.gz")
+
+_ROW_GROUP_BYTES: Final = 2**25
+_FORMULA: Final = r"^\s*[=+\-@]|^[\t\r]"
+_NUMBER: Final = r"^\s*[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?\s*$"
+
+
+def format_of(path: str | PurePath) -> str:
+    """The format that a file's name asks for."""
+    name = PurePath(path).name.lower()
+    for format in FORMATS:
+        if name.endswith(f".{format}"):
+            return format
+    raise InvalidQueryError(
+        f"Cannot tell how to write {str(path)!r}: end its name with .csv, .tsv or .parquet, and maybe .gz."
+    )
+
+
+def write_batches(file: IO[bytes], format: str, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
+    """Write a table to an open file, which stays open."""
+    file.writelines(serialize_batches(format, schema, batches))
+
+
+def serialize_batches(format: str, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> Iterator[bytes]:
+    """A table's file in pieces, each made when it is asked for."""
+    if format not in FORMATS:
+        raise InvalidQueryError(f"{format!r} is not a format for tables. Choose from {', '.join(FORMATS)}.")
+    return _pieces(format, schema, batches)
+
+
+def unescape(text: str) -> str:
+    """Text without the apostrophe that kept a spreadsheet from running it."""
+    return text[1:] if text.startswith("'") and re.match(_FORMULA, text[1:]) else text
+
+
+class _Pieces(list[bytes]):
+    """Stands in for a file, and collects what is written."""
+
+    closed = False
+
+    def write(self, data: bytes) -> int:
+        self.append(bytes(data))  # Arrow reuses its buffer
+        return len(data)
+
+    def drain(self) -> Iterator[bytes]:
+        yield b"".join(self)
+        self.clear()
+
+
+def _pieces(format: str, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> Iterator[bytes]:
+    pieces = _Pieces()
+    with ExitStack() as stack:
+        sink: object = pieces
+        if format.endswith(".gz"):
+            sink = stack.enter_context(gzip.GzipFile("", "wb", 3, pieces, mtime=0))  # type: ignore[call-overload]
+        if format.startswith("parquet"):
+            import pyarrow.parquet
+
+            writer = stack.enter_context(pyarrow.parquet.ParquetWriter(sink, schema))
+            parts = _row_groups(schema, batches)
+        else:
+            import pyarrow.csv
+
+            names = _escaped(pa.array(schema.names, pa.string())).to_pylist()
+            plain = pa.schema(zip(names, (_plain_type(field) for field in schema), strict=True))
+            options = pyarrow.csv.WriteOptions(delimiter="\t" if format.startswith("tsv") else ",")
+            writer = stack.enter_context(pyarrow.csv.CSVWriter(sink, plain, write_options=options))
+            parts = (_for_spreadsheets(batch, plain) for batch in batches)
+        for part in parts:
+            writer.write(part)
+            yield from pieces.drain()
+    yield from pieces.drain()
+
+
+def _row_groups(schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
+    """Parquet keeps a record of each column of each row group in memory, so groups must not be tiny."""
+    group, size = [], 0
+    for batch in batches:
+        group.append(batch)
+        size += batch.nbytes
+        if size >= max(_ROW_GROUP_BYTES, 2**15 * len(schema)):
+            yield pa.Table.from_batches(group, schema)
+            group, size = [], 0
+    if group:
+        yield pa.Table.from_batches(group, schema)
+
+
+def _plain_type(field: pa.Field) -> pa.DataType:
+    kind = field.type
+    if pa.types.is_nested(kind):
+        raise InvalidQueryError(f"The column {field.name!r} holds a {kind}, which CSV cannot. Write Parquet.")
+    is_number = pa.types.is_primitive(kind) or pa.types.is_decimal(kind)
+    return kind if is_number and not pa.types.is_null(kind) else pa.string()
+
+
+def _for_spreadsheets(batch: pa.RecordBatch, plain: pa.Schema) -> pa.RecordBatch:
+    columns = batch.columns
+    for place, kind in enumerate(plain.types):
+        if kind == pa.string():
+            try:
+                columns[place] = _escaped(columns[place].cast(kind))
+            except pa.ArrowException:
+                name = batch.schema.names[place]
+                raise InvalidQueryError(
+                    f"The column {name!r} is not text or numbers. Write Parquet."
+                ) from None
+    return pa.record_batch(columns, schema=plain)
+
+
+def _escaped(text: pa.Array) -> pa.Array:
+    """Put an apostrophe before text that a spreadsheet would run as a formula. A signed number is not one."""
+    _, offsets, data = text.buffers()
+    if not data or not data.size:
+        return text
+    starts = np.frombuffer(offsets, np.int32, len(text), 4 * text.offset)
+    first = np.frombuffer(data, np.uint8).take(starts, mode="clip")
+    if not _MAY_START_FORMULA[first].any():  # far quicker than the pattern
+        return text
+    risky = pc.and_not(pc.match_substring_regex(text, _FORMULA), pc.match_substring_regex(text, _NUMBER))
+    return pc.if_else(risky, pc.binary_join_element_wise("'", text, ""), text)
+
+
+_MAY_START_FORMULA: Final = np.array(
+    [bool(re.match(r"[\s=+\-@]", chr(byte), re.ASCII)) for byte in range(256)]
+)

@@ -1,0 +1,180 @@
+import gzip
+import io
+import os
+from datetime import datetime
+
+import openpyxl
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from pgmstore import InvalidQueryError, NotFoundError
+from pgmstore.tables import delimited
+from pgmstore.tables.reading import open_file, open_frame
+from pgmstore.tables.stream import FAULT
+
+CLEAN = "id,D,I\n007,Easy,Dumb\n008,,Intelligent\n009,Hard,\n"
+COLUMNS = {"id": ["007", "008", "009"], "D": ["Easy", None, "Hard"], "I": ["Dumb", "Intelligent", None]}
+
+
+def read(content, expected=("D", "I"), **options):
+    file = io.BytesIO(content.encode() if isinstance(content, str) else content)
+    with open_file(file, expected.__contains__, **options) as stream:
+        columns = pa.Table.from_batches(stream.batches, stream.schema).to_pydict()
+    if not any(columns.get(FAULT, [])):
+        columns.pop(FAULT, None)
+    return columns
+
+
+def workbook(**sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(file := io.BytesIO())
+    return file.getvalue()
+
+
+SAVED_AS = {
+    "clean": CLEAN,
+    "byte-order mark": "\ufeff" + CLEAN,
+    "CRLF": CLEAN.replace("\n", "\r\n"),
+    "CR": CLEAN.replace("\n", "\r"),
+    "no last newline": CLEAN.rstrip(),
+    "semicolons": CLEAN.replace(",", ";"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", "|"),
+    "single spaces": CLEAN.replace(",", " "),
+    "space after commas": CLEAN.replace(",", ", "),
+    "quoted": '"id","D","I"\n"007","Easy","Dumb"\n"008","","Intelligent"\n"009","Hard",""\n',
+    "title": "Cases for March, second try\n\n" + CLEAN,
+    "padded title": "Cases,,\n,,\n" + CLEAN,
+    "details": "Exported:,3 March\n# Source: here, there\n" + CLEAN,
+    "separator hint": "sep=;\n" + CLEAN.replace(",", ";"),
+    "empty lines": "\n" + CLEAN.replace("\n", "\n\n") + "  \n",
+    "trailing separators": CLEAN.replace("\n", ",\n"),
+    "margin": "," + CLEAN.replace("\n0", "\n,0"),
+    "last blank cell left out": CLEAN.replace("Hard,", "Hard"),
+    "gzipped": gzip.compress(CLEAN.encode()),
+    "workbook": workbook(
+        Notes=[], Cases=[["Title"], [], list(COLUMNS), *zip(*COLUMNS.values(), strict=True)]
+    ),
+}
+
+
+@pytest.mark.parametrize("expected", [("D", "I"), ()], ids=["with a model", "without"])
+@pytest.mark.parametrize("way", SAVED_AS)
+def test_a_file_reads_the_same_however_it_was_saved(way, expected):
+    assert read(SAVED_AS[way], expected) == COLUMNS
+
+
+def test_columns_lined_up_with_spaces():
+    text = 'id     D     I\n  007  Easy  "Not so"\n008    Hard\n'
+    columns = read(text)
+    assert (columns["id"], columns["I"]) == (["007", "008"], ["Not so", None])
+    assert [bool(fault) for fault in columns[FAULT]] == [False, True], "no one can tell which cell is missing"
+
+
+def test_one_column_whose_cells_have_spaces():
+    assert read("Report\nIs ill\nnot yet\nnot now\n", ["Is ill"]) == {"Is ill": ["not yet", "not now"]}
+
+
+def test_the_unnamed_index_of_a_saved_frame_is_carried():
+    assert read(",D\n0,Easy\n1,Hard\n", ()) == {"column 1": ["0", "1"], "D": ["Easy", "Hard"]}
+
+
+@pytest.mark.parametrize("block", [16, 61, 2**22])
+def test_blocks_may_end_anywhere(monkeypatch, block):
+    monkeypatch.setattr(delimited, "_BLOCK", block)
+    rows = [f'{n},"two\nlines, ""quoted""",Dumb\n' if n % 7 == 3 else f'{n},5" disk,x\n' for n in range(300)]
+    columns = read("id,D,I\n" + "".join(rows))
+    assert columns["id"] == list(map(str, range(300)))
+    assert set(columns["D"]) == {'two\nlines, "quoted"', '5" disk'}
+
+
+def test_a_row_with_too_many_cells_keeps_its_place_and_says_so():
+    columns = read(CLEAN + "010,Easy,Dumb,surplus\n011,Easy,Dumb,,\n")
+    assert columns["id"] == ["007", "008", "009", "010", "011"]
+    assert ["more cells" in (fault or "") for fault in columns[FAULT]] == [False, False, False, True, False]
+
+
+@pytest.mark.parametrize("rest", ["", '011,Easy,"Dumb\n012,Easy,Dumb\n'])
+def test_an_unclosed_quote_does_not_swallow_rows(rest):
+    with pytest.raises(InvalidQueryError, match="Line 5 has a quotation mark"):
+        read(CLEAN + '010,Easy,"Dumb\n' + rest)
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
+def test_another_encoding_must_be_named(encoding):
+    content = "D,name\nEasy,Zoë\n".encode(encoding)
+    with pytest.raises(InvalidQueryError, match=r"not UTF-8.*--encoding"):
+        read(content)
+    assert read(content, encoding=encoding)["name"] == ["Zoë"]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"", "no header"),
+        (b"D,D\n1,2\n", "Two columns have the name 'D'"),
+        (gzip.compress(CLEAN.encode())[:-12], "cannot be read"),
+        (b"PAR1 and no more", "cannot be read"),
+        (b"PK\x03\x04 and no more", "cannot be read"),
+        (",".join(map(str, range(20_001))).encode(), "the limit is 20,000"),
+        (workbook(May=[["D"], ["Easy"]], June=[["D"], ["Hard"]]), "'May', 'June'.*--sheet"),
+    ],
+    ids=range(7),
+)
+def test_what_cannot_be_read_says_why(content, cause):
+    with pytest.raises(InvalidQueryError, match=cause):
+        read(content)
+
+
+def test_a_missing_file(tmp_path):
+    with pytest.raises(NotFoundError, match=r"gone\.csv"), open_file(tmp_path / "gone.csv", bool):
+        pass
+
+
+def test_a_pipe():
+    reader, writer = os.pipe()
+    os.write(writer, CLEAN.encode())
+    os.close(writer)
+    with os.fdopen(reader, "rb") as pipe, open_file(pipe, bool) as stream:
+        assert stream.count_rows() == 3
+
+
+def test_workbook_cells_become_the_text_that_was_shown():
+    content = workbook(May=[["D"]], June=[["D", "n", "day"], [True, 1.0, datetime(2026, 3, 1)]])
+    assert read(content, sheet="June") == {"D": ["TRUE"], "n": ["1"], "day": ["2026-03-01"]}
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_parquet(pack):
+    pq.write_table(pa.table(COLUMNS), file := io.BytesIO())
+    assert read(pack(file.getvalue())) == COLUMNS
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        pa.table,
+        pa.record_batch,
+        pd.DataFrame,
+        pl.DataFrame,
+        dict,
+        lambda columns: pa.table(columns).to_pylist(),
+    ],
+)
+def test_frames(make):
+    stream = open_frame(make(COLUMNS))
+    assert pa.Table.from_batches(stream.batches).to_pydict() == COLUMNS
+    assert stream.rows == 3
+
+
+def test_pandas_with_a_named_index_and_mixed_values():
+    frame = pd.DataFrame({"id": [5, 6, 7], "D": [1, "NA", None]}).set_index("id")
+    assert next(open_frame(frame).batches).to_pydict() == {"id": [5, 6, 7], "D": ["1", "NA", None]}
