@@ -1,1 +1,42 @@
 """What the environment configures."""
+
+import getpass
+import os
+from dataclasses import dataclass, field
+from typing import Final
+
+from pgmstore.errors import UnavailableError
+
+DEFAULT_DATABASE_URL: Final = "sqlite:///pgmstore.db"
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Where a store's services are. URLs hold passwords, so they stay out of `repr`."""
+
+    database_url: str = field(repr=False)
+    broker_url: str | None = field(repr=False)
+
+    @classmethod
+    def load(cls, database_url: str | None = None, broker_url: str | None = None) -> "Settings":
+        """The URLs given, or else the environment's. A `broker_url` of "" means no broker."""
+        database_url = database_url or _variable("PGMSTORE_DATABASE_URL")
+        if broker_url is None:
+            broker_url = _variable("PGMSTORE_BROKER_URL")
+        if broker_url and not database_url:
+            raise UnavailableError(
+                "A broker needs an explicit database, which its workers share: set PGMSTORE_DATABASE_URL."
+            )
+        return cls(database_url or DEFAULT_DATABASE_URL, broker_url or None)
+
+
+def default_author() -> str:
+    """Who is on record when a call names nobody: PGMSTORE_AUTHOR, or else the login name."""
+    try:
+        return _variable("PGMSTORE_AUTHOR") or getpass.getuser()
+    except (KeyError, OSError):  # a container's user often has no name
+        return "unknown"
+
+
+def _variable(name: str) -> str:
+    return os.environ.get(name, "").strip()

@@ -1,1 +1,10 @@
-"""The Store that users hold."""
+"""The Store that users hold. Each subject's calls are in a file of their own."""
+
+from pgmstore.store.base import StoreBase
+
+
+class Store(StoreBase):
+    """Models with their history, and jobs that query them.
+
+    A context manager, safe to share between threads and to keep across a fork.
+    """

@@ -1,0 +1,208 @@
+"""The way into a store's database: transactions, single statements, and what their failures mean."""
+
+import logging
+import sqlite3
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager
+from pathlib import Path
+from typing import Any, Final, TypeVar
+
+from sqlalchemy import Connection, exc
+
+from pgmstore.database import forks, revisions
+from pgmstore.database.engines import describe_url, driver_options, make_engine, parse_url
+from pgmstore.database.statements import Prepared
+from pgmstore.errors import NotFoundError, UnavailableError
+
+Checkout = TypeVar("Checkout")
+
+_MIGRATION_LOCK: Final = int.from_bytes(b"pgmstore")
+_POSTGRESQL_REFUSALS: Final = (
+    "42501",
+    "25006",
+    "25P03",
+    "3F000",
+)  # no right, read-only, idle too long, no schema
+_POSTGRESQL_NO_TABLE: Final = "42P01"
+
+
+class Database:
+    """A pool of connections, safe to share between threads and to keep across a fork.
+
+    Nothing connects until it must. The first use checks the schema, and sets an empty database up.
+    """
+
+    def __init__(self, url: str) -> None:
+        self.url = parse_url(url)
+        self.location = describe_url(self.url)
+        self.is_sqlite = self.url.drivername == "sqlite"
+        self._engine = make_engine(self.url)
+        self._is_checked = False
+        forks.guard(self._engine)
+
+    @property
+    def exists(self) -> bool:
+        """False for an SQLite file that nothing has been written to. Reading never creates it."""
+        return self._is_checked or not self.is_sqlite or Path(self.location).exists()
+
+    def write(self) -> AbstractContextManager[Connection]:
+        """A transaction that commits when the block ends. On SQLite it has the only write lock throughout."""
+        self._check(create=True)
+        return self._transaction(
+            "BEGIN IMMEDIATE" if self.is_sqlite else "BEGIN ISOLATION LEVEL READ COMMITTED"
+        )
+
+    def read(self) -> AbstractContextManager[Connection]:
+        """A transaction that sees the database as it was at one instant."""
+        self._check(create=False)
+        return self._transaction(
+            "BEGIN" if self.is_sqlite else "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
+        )
+
+    def fetch(self, statement: Prepared, /, **parameters: Any) -> list[Any]:
+        """The rows of one SELECT, outside any transaction: the quickest way to read."""
+        self._check(create=False)
+        return self._fetch(statement, parameters)
+
+    def execute(self, statement: Prepared, /, **parameters: Any) -> list[Any]:
+        """Run and commit one statement that writes. It is not repeated, since it may have taken effect."""
+        self._check(create=True)
+        try:
+            return self._run(statement, parameters)
+        except exc.SQLAlchemyError as error:
+            raise self._explained(error) from error.__cause__
+
+    def connect(self) -> Any:
+        """A driver's connection in autocommit, outside the pool, for the caller to close."""
+        self._check(create=False)
+        dialect = self._engine.dialect
+        arguments, options = dialect.create_connect_args(self.url)
+        try:
+            return dialect.connect(*arguments, **{**options, **driver_options(self.url)})
+        except dialect.loaded_dbapi.Error as error:
+            raise self._explained(exc.OperationalError(None, None, error)) from error
+
+    def migrate(self) -> tuple[str | None, str]:
+        """Bring the schema up to date, and return its revisions before and after."""
+        is_new = not self.exists
+        with self.migration() as connection:
+            before = revisions.upgrade(connection)
+        if is_new and before is None:
+            logging.getLogger("pgmstore").warning("Created a new store in %s.", self.location)
+        self._is_checked = True
+        return before, revisions.head()
+
+    @contextmanager
+    def migration(self) -> Iterator[Connection]:
+        """A transaction in which to change the schema, for one thread of one process at a time."""
+        if not self.is_sqlite:
+            lock = f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})"
+            with (
+                revisions.alembic_lock,
+                self._transaction("BEGIN ISOLATION LEVEL READ COMMITTED", lock) as connection,
+            ):
+                yield connection
+            return
+        # Alembic changes an SQLite table by copying it and dropping the original, which must not cascade.
+        with revisions.alembic_lock, self._transaction("PRAGMA foreign_keys = OFF") as connection:
+            connection.detach()
+            revisions.use_write_ahead_log(connection)
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield connection
+            revisions.check_foreign_keys(connection)
+
+    def close(self) -> None:
+        """Close the idle connections. A later call opens new ones."""
+        self._engine.dispose()
+
+    def _check(self, create: bool) -> None:
+        if self._is_checked:
+            return
+        if not create and not self.exists:
+            raise NotFoundError(
+                f"There is no store in {self.location} yet. Commit a model, or set PGMSTORE_DATABASE_URL."
+            )
+        if revision := self.exists and self._revision():
+            revisions.require_current(revision)
+            self._is_checked = True
+        else:
+            self.migrate()
+
+    def _revision(self) -> str | None:
+        try:
+            rows = self._fetch(revisions.CURRENT, {})
+        except (exc.ProgrammingError, UnavailableError) as error:
+            cause = error.__cause__
+            if getattr(cause, "sqlstate", None) == _POSTGRESQL_NO_TABLE or "no such table" in str(cause):
+                return None
+            raise
+        return str(rows[0][0]) if rows else None
+
+    def _checkout(self, checkout: Callable[[], Checkout]) -> Checkout:
+        return forks.between_forks(checkout) if self.is_sqlite else checkout()
+
+    @contextmanager
+    def _transaction(self, *opening: str) -> Iterator[Connection]:
+        try:
+            with _again_if_stale(lambda: self._begin(opening)) as connection:
+                yield connection
+                connection.commit()
+        except exc.SQLAlchemyError as error:
+            raise self._explained(error) from error.__cause__
+
+    def _begin(self, opening: tuple[str, ...]) -> Connection:
+        connection = self._checkout(self._engine.connect)
+        try:
+            for statement in opening:
+                connection.exec_driver_sql(statement)
+        except BaseException:
+            connection.close()
+            raise
+        return connection
+
+    def _fetch(self, statement: Prepared, parameters: dict[str, Any]) -> list[Any]:
+        try:
+            return _again_if_stale(lambda: self._run(statement, parameters))
+        except exc.SQLAlchemyError as error:
+            raise self._explained(error) from error.__cause__
+
+    def _run(self, statement: Prepared, parameters: dict[str, Any]) -> list[Any]:
+        dialect, is_stale = self._engine.dialect, False
+        driver_error = dialect.loaded_dbapi.Error
+        try:
+            with closing(self._checkout(self._engine.pool.connect)) as connection:
+                try:
+                    return statement.run(connection.dbapi_connection, dialect, parameters)
+                except driver_error as error:
+                    if is_stale := dialect.is_disconnect(error, connection.dbapi_connection, None):
+                        connection.invalidate()
+                        self.close()
+                    raise
+        except driver_error as error:
+            raise exc.DBAPIError.instance(
+                None, None, error, driver_error, connection_invalidated=is_stale, dialect=dialect
+            ) from error
+
+    def _explained(self, error: exc.SQLAlchemyError) -> Exception:
+        """An `UnavailableError` of one sentence if the database is at fault, or else the error itself."""
+        if isinstance(error, exc.TimeoutError):
+            return UnavailableError(f"Every connection to the database {self.location} is busy.")
+        cause = getattr(error, "orig", None)
+        if not (
+            isinstance(error, exc.OperationalError | exc.InterfaceError)
+            or type(cause) is sqlite3.DatabaseError
+            or getattr(cause, "sqlstate", "other") in (None, *_POSTGRESQL_REFUSALS)
+        ):
+            return error
+        reason = str(cause).partition("\n")[0].rpartition("failed: ")[2].removeprefix("FATAL:").strip(" .")
+        return UnavailableError(f"Cannot use the database {self.location}: {reason}.")
+
+
+def _again_if_stale(attempt: Callable[[], Checkout]) -> Checkout:
+    """Pooled connections die when the server restarts. Finding that out costs less than asking each time."""
+    try:
+        return attempt()
+    except exc.DBAPIError as error:
+        if not error.connection_invalidated:
+            raise
+        return attempt()

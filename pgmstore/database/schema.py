@@ -1,0 +1,44 @@
+"""The registry of tables, and the column types that behave alike on both databases."""
+
+import pkgutil
+from datetime import UTC, datetime
+from importlib import import_module
+from pathlib import Path
+from typing import Final
+
+from sqlalchemy import BigInteger, DateTime, Dialect, Integer, MetaData, TypeDecorator
+
+metadata: Final = MetaData(
+    naming_convention={
+        "pk": "%(table_name)s_pk",
+        "fk": "%(table_name)s_%(column_0_N_name)s_fk",
+        "uq": "%(table_name)s_%(column_0_N_name)s_key",
+        "ix": "%(table_name)s_%(column_0_N_name)s_index",
+        "ck": "%(table_name)s_%(constraint_name)s",
+    }
+)
+
+RowId: Final = BigInteger().with_variant(Integer(), "sqlite")
+"""A 64-bit key that the database assigns. SQLite does so only for a column spelt INTEGER."""
+
+
+class UtcTime(TypeDecorator[datetime]):
+    """An instant, to the microsecond. SQLite's own type would drop an offset without converting."""
+
+    impl = DateTime(timezone=True)
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        if value is not None and value.tzinfo is None:
+            raise ValueError(f"The time {value} has no zone.")
+        return value and value.astimezone(UTC)
+
+    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and (value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC))
+
+
+def whole_schema() -> MetaData:
+    """`metadata`, once every module of this package has added its tables."""
+    for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
+        import_module(f"{__package__}.{module.name}")
+    return metadata

@@ -1,0 +1,86 @@
+"""What every part of the Store stands on: its database, and committing and loading versions."""
+
+from datetime import datetime
+from typing import Final, Self
+
+from pgmstore.database import commits
+from pgmstore.database.catalog import Catalog
+from pgmstore.database.connection import Database
+from pgmstore.database.references import checked_name
+from pgmstore.database.statements import checked_text
+from pgmstore.database.versions import Version
+from pgmstore.errors import InvalidModelError, InvalidQueryError
+from pgmstore.model.network import Network
+from pgmstore.settings import Settings, default_author
+
+MAX_AUTHOR: Final = 200
+MAX_MESSAGE: Final = 10_000
+
+
+class StoreBase:
+    def __init__(self, database_url: str | None = None, broker_url: str | None = None) -> None:
+        """The URLs default to PGMSTORE_DATABASE_URL and PGMSTORE_BROKER_URL. Nothing connects yet."""
+        self.settings = Settings.load(database_url, broker_url)
+        self._database = Database(self.settings.database_url)
+        self._catalog = Catalog(self._database)
+
+    def commit(
+        self,
+        name: str,
+        model: Network,
+        message: str = "",
+        author: str | None = None,
+        expect: int | None = None,
+        source: str | Version | None = None,
+        job: str | None = None,
+    ) -> Version:
+        """Store the model as the next version of `name`. If it already is the newest, return that one.
+
+        With `expect`, raise `ConflictError` unless that is the newest version's number, or 0 for a new name.
+        A model that was derived from a stored one can name that `source`, and the id of the `job` that did it.
+        """
+        if not isinstance(model, Network):
+            raise InvalidModelError(f"Only a network can be committed, not a {type(model).__name__}.")
+        return commits.commit(
+            self._catalog,
+            checked_name(name),
+            model,
+            *signature(author, message),
+            expect=checked_number(expect, "expect"),
+            source=None if source is None else self.resolve(source).ref,
+            job=None if job is None else checked_text(job, "job's id", MAX_AUTHOR),
+        )
+
+    def resolve(self, ref: str | Version, as_of: datetime | None = None) -> Version:
+        """The version that `name`, `name@3` or `name@alias` means now, or meant at a time."""
+        return self._catalog.resolve(ref, as_of)
+
+    def load(self, ref: str | Version, as_of: datetime | None = None) -> Network:
+        """The model that a reference means, exactly as it was committed."""
+        return self._catalog.load(ref, as_of)
+
+    def close(self) -> None:
+        """Close the connections."""
+        self._database.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self._database.location}>"
+
+
+def signature(author: str | None, message: str) -> tuple[str, str]:
+    """The author and the message for an entry in a model's history."""
+    return checked_text(author or default_author(), "author", MAX_AUTHOR), checked_text(
+        message, "message", MAX_MESSAGE
+    )
+
+
+def checked_number(number: int | None, what: str) -> int | None:
+    if number is not None and (isinstance(number, bool) or not isinstance(number, int) or number < 0):
+        raise InvalidQueryError(f"{what} must be a whole number, 0 or more, not {number!r}.")
+    return number

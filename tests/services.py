@@ -1,0 +1,151 @@
+"""Private PostgreSQL and Redis servers, each on a free loopback port with a folder of its own."""
+
+import itertools
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import psycopg
+import redis
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def wait_until(condition, timeout=60, interval=0.02):
+    """The first true value of `condition()`."""
+    deadline = time.monotonic() + timeout
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"Waited {timeout} s in vain for {condition}."
+        time.sleep(interval)
+    return value
+
+
+def program(name):
+    """Debian keeps PostgreSQL's server programs off the PATH."""
+    folders = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
+    path = shutil.which(name, path=os.pathsep.join([*map(str, folders), os.environ["PATH"]]))
+    if not path:
+        raise RuntimeError(f"{name} is not installed: run tests/install-services.sh.")
+    return path
+
+
+class Server:
+    """A context manager. The server keeps its port and its folder when it is stopped and started again."""
+
+    stop_signal = signal.SIGTERM
+    account = {}  # noqa: RUF012
+
+    def __init__(self):
+        self.port = free_port()
+        self.folder = Path(tempfile.mkdtemp(prefix="pgmstore-test-"))
+        self.process = None
+
+    def start(self):
+        """Return once it answers. It may be running already."""
+        if self.process and self.process.poll() is None:
+            return
+        log = self.folder / "log"
+        with log.open("a") as output:
+            self.process = subprocess.Popen(
+                self.command(), stdout=output, stderr=output, cwd=self.folder, **self.account
+            )
+        wait_until(lambda: self.process.poll() is not None or self.answers())
+        assert self.process.poll() is None, log.read_text()
+
+    def stop(self, stop_signal=None):
+        if self.process:
+            self.process.send_signal(stop_signal or self.stop_signal)
+            self.process.send_signal(signal.SIGCONT)
+            self.process.wait()
+
+    def restart(self):
+        self.stop()
+        self.start()
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *exception):
+        self.stop()
+        shutil.rmtree(self.folder)
+
+
+class Postgres(Server):
+    """Unless `durable`, it does not wait for the disk. `stop(signal.SIGQUIT)` is a crash."""
+
+    stop_signal = signal.SIGINT
+
+    def __init__(self, durable=False):
+        super().__init__()
+        self.durable = durable
+        self.names = (f"store{number}" for number in itertools.count(1))
+        if os.geteuid() == 0:  # which PostgreSQL refuses to run as
+            self.account = {"user": "nobody", "extra_groups": []}
+            shutil.chown(self.folder, "nobody")
+        options = ["--no-sync", "--auth=trust", "--username=pgmstore", "--encoding=UTF8", "--locale=C"]
+        initdb = [program("initdb"), *options, "data"]
+        subprocess.run(initdb, check=True, stdout=subprocess.DEVNULL, cwd=self.folder, **self.account)
+
+    def command(self):
+        settings = {
+            "listen_addresses": "127.0.0.1",
+            "port": self.port,
+            "unix_socket_directories": "",
+            "max_connections": 200,
+            "fsync": "on" if self.durable else "off",
+        }
+        return [program("postgres"), "-D", "data", *(f"--{name}={value}" for name, value in settings.items())]
+
+    def url(self, database="postgres"):
+        return f"postgresql://pgmstore@127.0.0.1:{self.port}/{database}"
+
+    def answers(self):
+        try:
+            self.execute("SELECT 1")
+        except psycopg.OperationalError:
+            return False
+        return True
+
+    def execute(self, sql):
+        with psycopg.connect(self.url(), autocommit=True, connect_timeout=10) as connection:
+            connection.execute(sql)
+
+    def create_database(self, copy_of=None):
+        """The URL of a new database: empty, or a copy of the one at another URL."""
+        name = next(self.names)
+        self.execute(
+            f"CREATE DATABASE {name} TEMPLATE {copy_of.rpartition('/')[2] if copy_of else 'template0'}"
+        )
+        return self.url(name)
+
+    def drop_database(self, url):
+        self.execute(f"DROP DATABASE {url.rpartition('/')[2]} WITH (FORCE)")
+
+
+class Redis(Server):
+    """It saves nothing, so it restarts empty."""
+
+    @property
+    def url(self):
+        return f"redis://127.0.0.1:{self.port}/0"
+
+    def command(self):
+        return [program("redis-server"), "--bind", "127.0.0.1", "--port", str(self.port), "--save", ""]
+
+    def answers(self):
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self.port)) == 0
+
+    def flush(self):
+        with redis.Redis.from_url(self.url) as client:
+            client.flushall()
