@@ -1,11 +1,13 @@
 """What a computation will cost, and what it may spend."""
 
 import math
-from typing import Final
+from typing import Final, TypeVar
 
 import msgspec
 
 from pgmstore.errors import InvalidQueryError, PgmstoreError, TooExpensiveError
+
+Limit = TypeVar("Limit", int, float)
 
 DEFAULT_MEMORY: Final = 4 * 2**30
 DEFAULT_TIME_LIMIT: Final = 600.0
@@ -21,6 +23,10 @@ class Estimate(msgspec.Struct, frozen=True):
 
     memory: int
     seconds: float
+
+    def __add__(self, other: "Estimate") -> "Estimate":
+        """The cost of one computation and then the other."""
+        return Estimate(max(self.memory, other.memory), self.seconds + other.seconds)
 
     def __str__(self) -> str:
         return f"about {format_bytes(self.memory)} and {self.seconds:.3g} s"
@@ -63,7 +69,7 @@ def format_bytes(count: float) -> str:
     return f"{count:.3g} PiB"
 
 
-def _positive(name: str, limit: float) -> float:
+def _positive(name: str, limit: Limit) -> Limit:
     if not isinstance(limit, int | float) or not 0 < limit < math.inf:
         raise InvalidQueryError(f"{name} must be a positive, finite number, not {limit!r}.")
     return limit

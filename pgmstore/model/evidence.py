@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from itertools import filterfalse
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -37,6 +38,10 @@ class Evidence:
     def hard(self) -> dict[str, str]:
         """The state of each observed variable."""
         return dict(map(self.variables.pairs.__getitem__, self.slots))
+
+    def unobserved(self) -> tuple[str, ...]:
+        """The variables that have no hard evidence, in order."""
+        return tuple(filterfalse(self.hard.__contains__, self.variables))
 
     def findings(self) -> Findings:
         """The canonical form: exact names, sorted."""

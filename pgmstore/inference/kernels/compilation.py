@@ -1,0 +1,78 @@
+"""How kernels are compiled, and kept on disk so that only the first run after installing waits."""
+
+import hashlib
+import logging
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeAlias, TypeVar
+
+import numba
+import numpy as np
+from numba.core import event
+from numpy.typing import NDArray
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+Ints: TypeAlias = NDArray[np.int64]
+Floats: TypeAlias = NDArray[np.float64]
+Flags: TypeAlias = NDArray[np.bool_]
+Words: TypeAlias = NDArray[np.uint64]
+
+at = np.uintp
+"""Marks an index as not negative, which spares Numba's test for counting from the end in an inner loop."""
+
+
+def _cache_folder() -> Path:
+    """Numba misses a change to a callee in another file, so the folder is named for all the sources."""
+    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+    root = numba.config.CACHE_DIR or os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
+    return Path(root, "pgmstore", hashlib.sha256(sources).hexdigest()[:16])
+
+
+_FOLDER = _cache_folder()
+
+
+def _compiler(**options: Any) -> Callable[[Function], Function]:
+    def compile_lazily(function: Function) -> Function:
+        dispatcher = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
+        usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(_FOLDER)
+        with suppress(RuntimeError):  # nowhere to write: compile in every process
+            dispatcher.enable_caching()
+        numba.config.CACHE_DIR = usual
+        return dispatcher  # type: ignore[no-any-return]
+
+    return compile_lazily
+
+
+kernel = _compiler()
+"""A compiled function that Python may call, and that may allocate. It releases the GIL."""
+
+stage = _compiler(no_cpython_wrapper=True)
+"""A compiled function that may allocate, and that only other compiled functions call."""
+
+inner = _compiler(no_cpython_wrapper=True, _nrt=False)
+"""A compiled function that allocates nothing, and so need not count references to its arrays."""
+
+inner_sum = _compiler(no_cpython_wrapper=True, _nrt=False, fastmath={"reassoc", "contract", "nsz"})
+"""The same, and free to add in any order, which lets its sums use vector instructions."""
+
+
+class _Notice(event.Listener):  # type: ignore[misc]
+    """Says, once, why the first query waits."""
+
+    said = False
+
+    def on_start(self, started: event.Event) -> None:
+        if not self.said and started.data["dispatcher"].py_func.__module__.startswith(__package__):
+            self.said = True
+            logging.getLogger("pgmstore").warning(
+                "Compiling the numeric kernels. This happens once after installing."
+            )
+
+    def on_end(self, ended: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _Notice())

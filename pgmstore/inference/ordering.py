@@ -1,0 +1,64 @@
+"""Elimination orders, and the cliques that an order creates. Variables are numbered here, not named."""
+
+import math
+from collections.abc import Collection, Sequence
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+
+from pgmstore.inference.kernels.compilation import Ints
+from pgmstore.inference.kernels.ordering import NONE, Hypergraph, greedy_order
+
+
+class EliminationTree(NamedTuple):
+    """What eliminating the variables in `order` does. The other lists are indexed by variable."""
+
+    order: list[int]
+    separators: list[set[int]]
+    """The neighbours that a variable has when it is eliminated. With them it forms a clique."""
+    parents: list[int]
+    """The first of those neighbours to be eliminated, or `NONE`."""
+
+    def clique_size(self, variable: int, sizes: Sequence[int]) -> int:
+        """The number of cells in the variable's clique."""
+        return sizes[variable] * math.prod(sizes[other] for other in self.separators[variable])
+
+
+def hypergraph_of(
+    sizes: Sequence[int], scopes: Sequence[Collection[int]], last: Collection[int] = ()
+) -> Hypergraph:
+    """The kernels' form of some scopes. The variables in `last` are eliminated after all others."""
+    phases = np.zeros(len(sizes), np.int64)
+    phases[list(last)] = 1
+    members = np.fromiter(chain.from_iterable(scopes), np.int64)
+    return Hypergraph(np.array(sizes, np.int64), running_starts(list(map(len, scopes))), members, phases)
+
+
+def running_starts(lengths: Sequence[int] | Ints) -> Ints:
+    """Where each of some runs starts when they are laid end to end, and then where the last one ends."""
+    starts = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=starts[1:], dtype=np.int64)
+    return starts
+
+
+def quick_order(graph: Hypergraph) -> Ints:
+    """The weighted min-fill order. It adds no edge to a chordal graph."""
+    return greedy_order(graph, graph.sizes.astype(np.float64), np.ones(len(graph.sizes)))
+
+
+def elimination_tree(graph: Hypergraph, order: Ints) -> EliminationTree:
+    """Eliminate the variables in this order, in time that is linear in the size of the result."""
+    rank = np.argsort(order).tolist().__getitem__
+    members, starts = graph.members.tolist(), graph.starts.tolist()
+    separators: list[set[int]] = [set() for _ in order]
+    for start, end in zip(starts, starts[1:], strict=False):
+        if scope := members[start:end]:
+            separators[min(scope, key=rank)].update(scope)
+    tree = EliminationTree(order.tolist(), separators, [NONE] * len(order))
+    for variable in tree.order:
+        separators[variable].discard(variable)
+        if separators[variable]:
+            tree.parents[variable] = parent = min(separators[variable], key=rank)
+            separators[parent] |= separators[variable]
+    return tree

@@ -1,0 +1,98 @@
+"""What engines answer with."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from pgmstore.errors import InvalidQueryError
+from pgmstore.model.display import Row, Tabular
+from pgmstore.model.table import Floats
+from pgmstore.model.variables import Variables
+
+
+class Posteriors(Tabular, Mapping[str, dict[str, float]]):
+    """Variable → state → probability.
+
+    `approximation` is `None` for an exact answer. Otherwise it names the engine and says how good the answer is.
+    """
+
+    __slots__ = ("_marginals", "approximation")
+
+    def __init__(
+        self, marginals: Mapping[str, dict[str, float]], approximation: dict[str, Any] | None = None
+    ) -> None:
+        self._marginals = marginals
+        self.approximation = approximation
+
+    def __getitem__(self, name: str) -> dict[str, float]:
+        try:
+            return self._marginals[name]
+        except KeyError:
+            return self._marginals[self._find(name)]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._marginals)
+
+    def __len__(self) -> int:
+        return len(self._marginals)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Posteriors, (dict(self), self.approximation)
+
+    def rows(self) -> Iterator[Row]:
+        yield ["variable", "state", "approximate probability" if self.approximation else "probability"]
+        for name, marginal in self.items():
+            for place, (state, probability) in enumerate(marginal.items()):
+                yield ["" if place else name, state, probability]
+
+    def _find(self, name: object) -> str:
+        try:
+            return Variables(dict.fromkeys(self, ())).find(name)
+        except InvalidQueryError as error:
+            raise KeyError(f"This result has no such variable: {error}") from None
+
+
+class SlotPosteriors(Posteriors):
+    """Posteriors that stay in an engine's array, which has one for each slot, until they are read."""
+
+    __slots__ = ("_probabilities", "_variables")
+
+    def __init__(self, variables: Variables, probabilities: Floats, targets: tuple[str, ...] = ()) -> None:
+        self._marginals = dict.fromkeys(targets) if targets else variables  # type: ignore[assignment]
+        self._variables = variables
+        self._probabilities = probabilities.data
+        self.approximation = None
+
+    def __getitem__(self, name: str) -> dict[str, float]:
+        if name not in self._marginals:
+            name = self._find(name)
+        variables = self._variables
+        return dict(zip(variables[name], self._probabilities[variables.first_slots[name] :]))  # noqa: B905
+
+
+class Explanation(Tabular, Mapping[str, str]):
+    """The most probable assignment, and its probability given the evidence. It also reads as the assignment."""
+
+    __slots__ = ("assignment", "log_probability")
+
+    def __init__(self, assignment: dict[str, str], log_probability: float) -> None:
+        self.assignment = assignment
+        self.log_probability = min(log_probability, 0.0)
+
+    @property
+    def probability(self) -> float:
+        """It may underflow to zero where `log_probability` does not."""
+        return math.exp(self.log_probability)
+
+    def __getitem__(self, name: str) -> str:
+        return self.assignment[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.assignment)
+
+    def __len__(self) -> int:
+        return len(self.assignment)
+
+    def rows(self) -> Iterator[Row]:
+        yield ["variable", f"state (together: probability {self.probability:.6g})"]
+        yield from self.assignment.items()

@@ -1,0 +1,71 @@
+"""Converting between Bayesian and Markov networks."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from pgmstore.errors import InvalidQueryError
+from pgmstore.inference.budget import Budget, Estimate
+from pgmstore.model.bayesian import BayesianNetwork
+from pgmstore.model.display import Row, Tabular
+from pgmstore.model.markov import MarkovNetwork
+from pgmstore.model.network import Network
+from pgmstore.operations.base import Operation
+from pgmstore.operations.triangulate import Triangulate
+
+
+@dataclass(frozen=True, repr=False)
+class Conversion(Tabular):
+    """A model with the same joint distribution. Each added edge is an independence that its graph no longer shows."""
+
+    model: Network
+    added_edges: list[tuple[str, str]]
+
+    def rows(self) -> Iterator[Row]:
+        yield [f"edges added to make a {self.model.kind.title()} network: {len(self.added_edges)}"]
+        yield from ([f"{first} – {second}"] for first, second in self.added_edges)
+
+
+class Convert(Operation[Conversion], frozen=True, tag="convert"):
+    """To a Markov network by moralising, or to a Bayesian network by triangulating."""
+
+    to: Literal["markov", "bayesian"]
+
+    def __post_init__(self) -> None:
+        if self.to not in ("markov", "bayesian"):
+            raise InvalidQueryError(f"A model converts to 'markov' or 'bayesian', not to {self.to!r}.")
+
+    def estimate(self, model: Network, budget: Budget) -> Estimate:
+        if self.to in ("markov", model.kind):
+            cells = sum(table.cells.size for table in model.tables)
+            return Estimate(memory=8 * cells, seconds=1e-8 * cells + 3e-5 * len(model.tables))
+        from pgmstore.inference.conversion import buckets_for
+
+        order = Triangulate().compute(model, budget).order
+        return Triangulate().estimate(model, budget) + buckets_for(model, order, budget).estimate
+
+    def compute(self, model: Network, budget: Budget) -> Conversion:
+        """The result has no annotations, since it is cached by the model's digest, which leaves them out."""
+        if model.kind == "markov" and self.to == "bayesian":
+            from pgmstore.inference.conversion import to_bayesian
+
+            chordal = Triangulate().compute(model, budget)
+            converted: Network = to_bayesian(model, chordal.order, chordal.edges, budget)
+        elif self.to == "markov":
+            converted = MarkovNetwork(model.factors, model.variables)
+        else:
+            converted = BayesianNetwork(model.tables)  # type: ignore[arg-type]
+        own = set(map(frozenset, model.edges))
+        return Conversion(converted, [edge for edge in converted.edges if frozenset(edge) not in own])
+
+    def dump(self, result: Conversion) -> dict[str, Any]:
+        from pgmstore.formats.json import to_json
+
+        return {"model": to_json(result.model), "added_edges": result.added_edges}
+
+    def load(self, data: dict[str, Any]) -> Conversion:
+        from pgmstore.formats.json import from_json
+
+        return Conversion(
+            from_json(data["model"]), [(first, second) for first, second in data["added_edges"]]
+        )

@@ -1,0 +1,31 @@
+"""The most probable assignment."""
+
+from typing import Any
+
+from pgmstore.inference.budget import Budget
+from pgmstore.inference.engine import Task
+from pgmstore.inference.results import Explanation
+from pgmstore.model.network import Network
+from pgmstore.operations.query import TargetQuery
+
+
+class MAP(TargetQuery[Explanation], frozen=True, tag="map"):
+    """The most probable joint state of the targets, with the rest summed out.
+
+    With no targets it assigns every unobserved variable: the most probable explanation.
+    """
+
+    task = Task.MAP
+
+    def compute(self, model: Network, budget: Budget) -> Explanation:
+        return self.engine_for(model).compute_map(*self.question(model), budget)
+
+    def dump(self, result: Explanation) -> dict[str, Any]:
+        return {
+            "assignment": result.assignment,
+            "probability": result.probability,
+            "log_probability": result.log_probability,
+        }
+
+    def load(self, data: dict[str, Any]) -> Explanation:
+        return Explanation(data["assignment"], data["log_probability"])

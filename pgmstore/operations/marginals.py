@@ -1,0 +1,26 @@
+"""The posterior of each of some variables."""
+
+from typing import Any
+
+from pgmstore.inference.budget import Budget
+from pgmstore.inference.engine import Task
+from pgmstore.inference.results import Posteriors
+from pgmstore.model.network import Network
+from pgmstore.operations.query import TargetQuery
+
+
+class Marginals(TargetQuery[Posteriors], frozen=True, tag="marginals"):
+    """The posterior of each target, or of every variable if there are no targets."""
+
+    task = Task.MARGINALS
+
+    def compute(self, model: Network, budget: Budget) -> Posteriors:
+        targets, evidence = self.question(model)
+        return self.engine_for(model).compute_marginals(targets, evidence, budget)
+
+    def dump(self, result: Posteriors) -> dict[str, Any]:
+        exact = {"marginals": dict(result)}
+        return exact if result.approximation is None else exact | {"approximation": result.approximation}
+
+    def load(self, data: dict[str, Any]) -> Posteriors:
+        return Posteriors(data["marginals"], data.get("approximation"))

@@ -1,0 +1,79 @@
+"""What the operations that take evidence have in common."""
+
+from typing import Any, ClassVar, Self, TypeAlias
+
+from msgspec.structs import force_setattr, replace
+
+from pgmstore.errors import InvalidQueryError
+from pgmstore.inference.budget import Budget, Estimate
+from pgmstore.inference.engine import Inference, Task
+from pgmstore.inference.engines import DEFAULT_ENGINE, engine_class, engine_revision
+from pgmstore.model.evidence import Evidence, tidy_findings
+from pgmstore.model.network import Network
+from pgmstore.model.variables import Variables, as_texts
+from pgmstore.operations.base import Operation, Result
+
+NamesField: TypeAlias = tuple[str | int, ...] | str
+EvidenceField: TypeAlias = dict[str, str | int | float | bool | dict[str, float] | None] | None
+
+
+class Query(Operation[Result], frozen=True, kw_only=True):
+    """An operation with a field `evidence`, that an engine answers. In a local `run`, `engine` may be a class."""
+
+    engine: str | None = None
+
+    def __post_init__(self) -> None:
+        force_setattr(self, "evidence", tidy_findings(self.evidence))  # type: ignore[attr-defined]
+        if self.engine is not None and not isinstance(self.engine, str | type):
+            raise InvalidQueryError(f"engine must be a name or a subclass of Inference, not {self.engine!r}.")
+
+    def resolve(self, variables: Variables) -> Self:
+        if isinstance(self.engine, type):
+            raise InvalidQueryError(
+                "A job needs its engine by name, since a worker cannot be sent a class. "
+                "Install the engine through the entry-point group 'pgmstore.engines'."
+            )
+        engine = None if self.engine == DEFAULT_ENGINE else self.engine
+        return replace(
+            self, evidence=self.observed(variables).findings(), engine=engine, **self.exact_names(variables)
+        )
+
+    def engine_revision(self) -> str:
+        return engine_revision(self.engine or DEFAULT_ENGINE)
+
+    def exact_names(self, variables: Variables) -> dict[str, Any]:
+        """The canonical value of each other field that names variables."""
+        return {}
+
+    def observed(self, variables: Variables) -> Evidence:
+        """The evidence, matched to a model's variables."""
+        return Evidence(variables, self.evidence)  # type: ignore[attr-defined]
+
+    def engine_for(self, model: Network) -> Inference:
+        """The engine that answers, made once for each model."""
+        return model.derived(engine_class(self.engine))
+
+
+class TargetQuery(Query[Result], frozen=True):
+    """A query about some variables."""
+
+    task: ClassVar[Task]
+
+    targets: NamesField = ()
+    evidence: EvidenceField = None
+
+    def __post_init__(self) -> None:
+        Query.__post_init__(self)
+        if self.targets != ():
+            force_setattr(self, "targets", as_texts(self.targets))
+
+    def exact_names(self, variables: Variables) -> dict[str, Any]:
+        return {"targets": variables.find_all(self.targets)}
+
+    def estimate(self, model: Network, budget: Budget) -> Estimate:
+        return self.engine_for(model).estimate_cost(self.task, *self.question(model), budget)
+
+    def question(self, model: Network) -> tuple[tuple[str, ...], Evidence]:
+        """The targets and the evidence, as an engine takes them."""
+        variables = model.variables
+        return variables.find_all(self.targets) if self.targets else (), Evidence(variables, self.evidence)
