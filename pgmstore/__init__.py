@@ -19,7 +19,7 @@ _EXPORTS = {
     "formats.drawing": "draw",
     "formats.libraries": "from_pgmpy from_pyagrum to_pgmpy to_pyagrum",
     "operations": "estimate run",
-    "operations.bulk": "Bulk CaseSet Sql",
+    "operations.bulk": "Bulk CaseFile CaseSet Sql",
     "operations.convert": "Convert",
     "operations.impact": "Impact",
     "operations.joint": "Joint",

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Sequence
-from itertools import chain
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -52,7 +52,7 @@ def elimination_tree(graph: Hypergraph, order: Ints) -> EliminationTree:
     rank = np.argsort(order).tolist().__getitem__
     members, starts = graph.members.tolist(), graph.starts.tolist()
     separators: list[set[int]] = [set() for _ in order]
-    for start, end in zip(starts, starts[1:], strict=False):
+    for start, end in pairwise(starts):
         if scope := members[start:end]:
             separators[min(scope, key=rank)].update(scope)
     tree = EliminationTree(order.tolist(), separators, [NONE] * len(order))

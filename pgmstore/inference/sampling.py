@@ -1,0 +1,77 @@
+"""Exact draws from a posterior."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pgmstore.errors import ImpossibleEvidenceError
+from pgmstore.inference.buckets import Buckets
+from pgmstore.inference.budget import Budget, Estimate
+from pgmstore.inference.engine import covering_factors, relevant_factors
+from pgmstore.model.bayesian import BayesianNetwork
+from pgmstore.model.evidence import Evidence
+from pgmstore.model.network import Network
+from pgmstore.model.table import Floats
+from pgmstore.model.variables import Variables
+
+Draws = dict[str, NDArray[np.unsignedinteger]]
+"""For each variable, the position of its state in each row."""
+
+
+class Sampler:
+    """Variables that the evidence depends on are eliminated, then drawn in reverse. The rest follow their CPDs."""
+
+    def __init__(self, model: Network, evidence: Evidence, budget: Budget) -> None:
+        self.model, self.budget = model, budget
+        factors = relevant_factors(model, covering_factors(model), {*evidence.hard, *evidence.soft})
+        self.buckets = Buckets(factors, evidence, budget)
+
+    def estimate(self, rows: int) -> Estimate:
+        """The memory includes the table of state names that the draws become."""
+        cells, own = rows * len(self.model.variables), self.buckets.estimate
+        return Estimate(own.memory + 16 * cells + 48 * rows, own.seconds + 4e-8 * cells)
+
+    def draw(self, rows: int, seed: int) -> Draws:
+        """The same seed gives the same draws."""
+        self.budget.admit(self.estimate(rows), "Ask for fewer rows, or raise the memory or time limit.")
+        log_weight, conditionals = self.buckets.eliminate()
+        if log_weight == -math.inf:
+            raise ImpossibleEvidenceError
+        known, random = self.model.variables, np.random.default_rng(seed)
+        draws: Draws = {name: np.full(rows, place, np.uint32) for name, place in self.buckets.fixed.items()}
+
+        def draw_child(family: Sequence[str], table: Floats) -> None:
+            self.budget.check()
+            draws[family[0]] = pick(table, column_of(known.select(family[1:]), draws, rows), random)
+
+        for names, logs in reversed(conditionals):
+            draw_child(names, np.exp(logs).reshape(len(logs), -1))
+        if isinstance(self.model, BayesianNetwork):
+            for name in self.model.topological_order:
+                if name not in draws:
+                    factor = self.model.factors[known.positions[name]]
+                    draw_child(list(factor.scope), factor.cells.reshape(len(known[name]), -1))
+        return {name: draws[name] for name in known}
+
+
+def column_of(parents: Variables, draws: Draws, rows: int) -> NDArray[np.intp]:
+    """Each row's column in a table over these parents."""
+    column = np.zeros(rows, np.intp)
+    for name, states in parents.items():
+        column *= len(states)
+        column += draws[name]
+    return column
+
+
+def pick(table: Floats, column: NDArray[np.intp], random: np.random.Generator) -> NDArray[np.unsignedinteger]:
+    """Draw a state for each row from its column of the table, by bisecting the running sums."""
+    bounds = np.cumsum(table, axis=0)
+    bounds /= bounds[-1]
+    threshold = random.random(len(column))
+    state, last = np.zeros(len(column), np.intp), len(table) - 1
+    for power in reversed(range(last.bit_length())):
+        below = bounds[np.minimum(state + (2**power - 1), last), column] <= threshold
+        state += below * 2**power
+    return state.astype(np.min_scalar_type(last))
