@@ -7,7 +7,7 @@ from itertools import chain, product
 import numpy as np
 
 from pgmstore.errors import InvalidModelError
-from pgmstore.formats.cells import distributions, format_rows, parse_cells
+from pgmstore.formats.cells import distributions, format_rows, parse_cells, split_words
 from pgmstore.formats.draft import Draft, Family, unsupported, unwritable
 from pgmstore.formats.properties import add_properties, escape, format_properties, parse_properties, unescape
 from pgmstore.formats.text import (
@@ -134,9 +134,11 @@ def _add_table(scanner: Scanner, draft: Draft, block: _Probability) -> None:
     if len(tables) + len(defaults) > 1 or (tables and runs):
         raise InvalidModelError(f"{family.owner} is given more than once in its block.")
     if tables:
-        values = family.child_slowest(_words(tables[0]["table"]))
+        values = family.child_slowest(split_words(tables[0]["table"]))
     else:
-        default = family.distribution(_words(defaults[0]["default"]), "The default") if defaults else None
+        default = (
+            family.distribution(split_words(defaults[0]["default"]), "The default") if defaults else None
+        )
         rows = [row for run in runs for row in _ROW.findall(run["rows"])]
         try:
             columns, cells = _parse_rows(family, rows)
@@ -162,7 +164,7 @@ def _parse_rows(family: Family, rows: list[tuple[str, str]]) -> tuple[list[int],
         labels = list(chain.from_iterable(each))
     words = _split_evenly([numbers for _, numbers in rows], size)
     if words is None:
-        cells = np.concatenate([family.distribution(_words(numbers), "A row") for _, numbers in rows])
+        cells = np.concatenate([family.distribution(split_words(numbers), "A row") for _, numbers in rows])
     else:
         cells = parse_cells(words, len(words), owner)
     return family.columns(labels, len(rows)), cells
@@ -171,7 +173,7 @@ def _parse_rows(family: Family, rows: list[tuple[str, str]]) -> tuple[list[int],
 def _split_evenly(texts: list[str], width: int) -> list[str] | None:
     """The words of all the texts, if each has `width` of them and none is quoted."""
     joined = " \0 ".join([*texts, ""])
-    words = _words(joined)
+    words = split_words(joined)
     if (
         '"' in joined
         or len(words) != len(texts) * (width + 1)
@@ -182,17 +184,13 @@ def _split_evenly(texts: list[str], width: int) -> list[str] | None:
     return words
 
 
-def _words(text: str) -> list[str]:
-    return text.replace(",", " ").split()
-
-
 def _names(text: str, count: int | None) -> list[str]:
     """The names in a list. Bare ones may hold spaces, where commas part them and give the expected count."""
     if '"' in text:
         return [quoted or bare for quoted, bare in _NAME.findall(text)]
     if count is None:
-        return _words(text.replace("|", " "))
-    names = _words(text)
+        return split_words(text.replace("|", " "))
+    names = split_words(text)
     return [name.strip() for name in text.split(",")] if len(names) > count == text.count(",") + 1 else names
 
 

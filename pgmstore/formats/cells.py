@@ -9,6 +9,11 @@ from pgmstore.model.network import Network
 from pgmstore.model.table import Floats, Table
 
 
+def split_words(text: str) -> list[str]:
+    """What stands between spaces and commas."""
+    return text.replace(",", " ").split()
+
+
 def parse_cells(words: list[str], count: int, owner: str) -> Floats:
     """The `count` numbers of a table."""
     try:

@@ -139,6 +139,7 @@ def unsupported(name: str, kind: str) -> InvalidModelError:
         "utility": "is a utility node, so this is an influence diagram",
         "continuous": "is a continuous node",
         "temporal": "is a temporal node, so this is a dynamic network, which must be unrolled first",
+        "input": "is an input of a class, so this is part of an object-oriented network",
         "instance": "is an instance of a class, so this is an object-oriented network",
     }
     reason = reasons.get(kind, f"is a node of the type {kind!r}")
@@ -147,9 +148,7 @@ def unsupported(name: str, kind: str) -> InvalidModelError:
 
 def unwritable(name: str, title: str, rule: str) -> InvalidModelError:
     """The refusal to write a name that would not be read back the same."""
-    return InvalidModelError(
-        f"{title} cannot hold the name {name!r}: {rule}. Rename it, or write the model as JSON."
-    )
+    return InvalidModelError(f"{title} cannot hold {name!r}: {rule}. Change it, or write the model as JSON.")
 
 
 def _found(find: Callable[..., str], *names: str) -> str:

@@ -7,7 +7,13 @@ from pgmstore.errors import InvalidModelError
 
 MAX_BYTES: Final = 256 * 2**20
 MAX_DEPTH: Final = 100
-LIMITS: Final = {"variables": 1_000_000, "tables": 1_000_000, "states": 10_000_000, "cells": 2**26}
+LIMITS: Final = {
+    "variables": 1_000_000,
+    "tables": 1_000_000,
+    "states": 10_000_000,
+    "cells": 2**26,
+    "XML elements": 5_000_000,
+}
 
 
 class Tally:

@@ -1,0 +1,134 @@
+"""XML as a tree whose elements know their lines. No entity is expanded and nothing is fetched."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Final, NoReturn
+from xml.parsers import expat
+
+from pgmstore.errors import InvalidModelError
+from pgmstore.formats.draft import unwritable
+from pgmstore.formats.limits import MAX_DEPTH, Tally
+from pgmstore.formats.text import ENCODING_HINT, Malformed, decode
+
+DECLARATION: Final = '<?xml version="1.0" encoding="UTF-8"?>'
+
+_LOOSE_DECLARATION = re.compile(rb"\A(?:\xef\xbb\xbf)?(\s*+)(<\?xml\s[^>]*+>)", re.IGNORECASE)
+_FORBIDDEN = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+_IN_TEXT: Final = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "\r": "&#13;"})
+_IN_ATTRIBUTE: Final = _IN_TEXT | str.maketrans({'"': "&quot;", "\n": "&#10;", "\t": "&#9;"})
+
+
+@dataclass(slots=True)
+class Element:
+    """Tags and the names of attributes are in lower case, and without a namespace."""
+
+    tag: str
+    attributes: dict[str, str]
+    line: int
+    text: str = ""
+    children: list["Element"] = field(default_factory=list)
+
+    def all(self, *tags: str) -> list["Element"]:
+        return [child for child in self.children if child.tag in tags]
+
+    def optional(self, tag: str) -> "Element | None":
+        found = self.all(tag)
+        if len(found) > 1:
+            raise Malformed(f"<{self.tag}> has more than one <{tag}>.", found[1].line)
+        return found[0] if found else None
+
+    def one(self, tag: str) -> "Element":
+        if found := self.optional(tag):
+            return found
+        raise Malformed(f"<{self.tag}> has no <{tag}>.", self.line)
+
+    def text_of(self, tag: str) -> str:
+        """The text of a child that may be absent."""
+        found = self.optional(tag)
+        return found.text if found else ""
+
+    def attribute(self, name: str) -> str:
+        if name not in self.attributes:
+            raise Malformed(f"<{self.tag}> has no attribute {name!r}.", self.line)
+        return self.attributes[name]
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        """Give this element's line to any error that has none."""
+        try:
+            yield
+        except Malformed:
+            raise
+        except InvalidModelError as error:
+            raise Malformed(str(error), self.line) from None
+
+
+def parse_xml(data: bytes, encoding: str | None) -> Element:
+    """The root element. The document declares its own encoding, unless `encoding` overrides it."""
+    if encoding:
+        data = decode(data, encoding).encode(errors="replace")
+        if (stray := data.find("\N{REPLACEMENT CHARACTER}".encode())) >= 0:
+            raise Malformed(f"A byte cannot be decoded. {ENCODING_HINT}", data.count(b"\n", 0, stray) + 1)
+    # JavaBayes wrote the declaration in capitals, and people leave blank lines above it.
+    data = _LOOSE_DECLARATION.sub(lambda match: match[2].lower() + match[1], data, count=1)
+    parser = expat.ParserCreate("utf-8" if encoding else None)
+    builder = _Builder(parser)
+    try:
+        parser.Parse(data, True)
+    except expat.ExpatError as error:
+        cause = f"The file is not well-formed XML: {expat.ErrorString(error.code)}."
+        at_stray_byte = not data[max(parser.ErrorByteIndex, 0) :][:1].isascii()
+        raise Malformed(f"{cause} {ENCODING_HINT}" if at_stray_byte else cause, error.lineno) from None
+    except (LookupError, ValueError):
+        raise Malformed(f"The encoding that the file declares cannot be used. {ENCODING_HINT}", 1) from None
+    return builder.document.children[0]
+
+
+class _Builder:
+    def __init__(self, parser: expat.XMLParserType) -> None:
+        self.document = Element("", {}, 1)
+        self._parser = parser
+        self._open: list[tuple[Element, list[str]]] = [(self.document, [])]
+        self._tally = Tally()
+        parser.buffer_text = True
+        parser.specified_attributes = True  # a DTD's defaults would be copied into every element
+        parser.StartElementHandler = self._start
+        parser.EndElementHandler = self._end
+        parser.CharacterDataHandler = lambda text: self._open[-1][1].append(text)
+        parser.EntityDeclHandler = parser.SkippedEntityHandler = self._refuse_entity
+
+    def _start(self, tag: str, attributes: dict[str, str]) -> None:
+        line = self._parser.CurrentLineNumber
+        if len(self._open) > MAX_DEPTH:
+            raise Malformed(f"Elements are nested more than {MAX_DEPTH} deep, which is the limit.", line)
+        self._tally.add("XML elements", 1)
+        attributes = {name.lower(): value for name, value in attributes.items()}
+        element = Element(tag.rpartition(":")[2].lower(), attributes, line)
+        self._open[-1][0].children.append(element)
+        self._open.append((element, []))
+
+    def _end(self, tag: str) -> None:
+        element, pieces = self._open.pop()
+        element.text = "".join(pieces)
+
+    def _refuse_entity(self, name: str, *details: object) -> NoReturn:
+        cause = f"The file uses the XML entity {name!r}, and pgmstore expands none. Write its text in place."
+        raise Malformed(cause, self._parser.CurrentLineNumber)
+
+
+def tagged(tag: str, text: str) -> str:
+    """An element that holds this text."""
+    return f"<{tag}>{_checked(text).translate(_IN_TEXT)}</{tag}>"
+
+
+def quoted(text: str) -> str:
+    """An attribute's value."""
+    return f'"{_checked(text).translate(_IN_ATTRIBUTE)}"'
+
+
+def _checked(text: str) -> str:
+    if _FORBIDDEN.search(text):
+        raise unwritable(text, "XML", "it has no way to spell control characters")
+    return text

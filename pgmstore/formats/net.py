@@ -1,0 +1,206 @@
+"""The NET language of Hugin, which SamIam, bnlearn and aGrUM also write."""
+
+import re
+from itertools import pairwise
+from math import prod
+from typing import Final, TypeAlias
+
+import numpy as np
+
+from pgmstore.errors import InvalidModelError
+from pgmstore.formats.cells import distributions, format_rows, is_number
+from pgmstore.formats.draft import Draft, Family, unsupported, unwritable
+from pgmstore.formats.text import UNDECODED, Scanner, decode, require_decoded, token, without_comments
+from pgmstore.model.annotations import Note
+from pgmstore.model.bayesian import BayesianNetwork
+from pgmstore.model.cpd import ROUNDING, TabularCPD
+from pgmstore.model.table import Floats
+
+Attributes: TypeAlias = dict[str, re.Match[str]]
+
+# A string that is never closed runs to the end, so that no pattern has to try it twice.
+_STRING = r'"(?:[^"\\]++|\\.)*+"?'
+_WORD = r'[^\s(){}|=;:,"]++'
+_ATTRIBUTE = rf'(?P<key>{_WORD})\s*+=(?P<value>(?:[^;"{{}}]++|{_STRING})*+);'
+
+_COMMENT = re.compile(rf"{_STRING}|(?P<comment>%[^\n]*+)", re.DOTALL)
+_IN_FILE = token(
+    rf"{_ATTRIBUTE}|potential\s*+\((?P<potential>[^(){{}}]*+)\)\s*+\{{"
+    rf"|(?P<open>net|class\s++(?P<class>{_WORD}))\s*+\{{"
+    rf"|(?P<kinds>(?:(?:discrete|continuous|node|decision|utility|function|temporal|instance)\s++){{1,3}})"
+    rf"(?P<node>{_WORD})|(?P<close>\}})|;|(?P<end>\Z)"
+)
+_OPEN = token(r"\{")
+_IN_BLOCK = token(rf"{_ATTRIBUTE}|(?P<close>\}})|;")
+_ITEM = re.compile(rf'{_STRING}|[^\s(),"]++', re.DOTALL)
+_ESCAPES: Final = {"\\": "\\\\", '"': '\\"', "\n": "\\n", "\r": "\\r", "\t": "\\t"}
+_UNESCAPES: Final = {escaped: plain for plain, escaped in _ESCAPES.items()}
+_PUNCTUATION: Final = str.maketrans("(),|", "    ")
+
+
+def parse(data: bytes, encoding: str | None) -> BayesianNetwork:
+    with Scanner(without_comments(decode(data, encoding), _COMMENT)) as scanner:
+        draft = Draft(scanner.line_at)
+        for head, attributes in _read_blocks(scanner, draft):
+            scanner.mark = head.start()
+            children, _, parents = head["potential"].partition("|")
+            if len(child := _words(children)) != 1:
+                raise InvalidModelError("A potential must be for exactly one node.")
+            family = draft.family(child[0], _words(parents))
+            scanner.mark = attributes.get("data", head).start()
+            draft.add_table(family, _table(family, attributes), head.start())
+        return draft.build()
+
+
+def _read_blocks(scanner: Scanner, draft: Draft) -> list[tuple[re.Match[str], Attributes]]:
+    """Add the nodes, and return the potentials. They follow a `net` block, or are inside a `class`."""
+    potentials: list[tuple[re.Match[str], Attributes]] = []
+    header: Attributes = {}
+    network, inside = None, False
+    while (match := scanner.expect(_IN_FILE, "a net, class, node or potential block")).lastgroup != "end":
+        if match.lastgroup == "node":
+            _read_node(scanner, draft, match)
+        elif match.lastgroup == "potential":
+            potentials.append((match, _read_attributes(scanner)))
+        elif match.lastgroup == "value":
+            header[match["key"]] = match
+        elif match.lastgroup == "open":
+            if network:
+                raise InvalidModelError(
+                    f"{match['class'] or 'net'!r} is a second class or network in the file. "
+                    "pgmstore does not hold object-oriented networks."
+                )
+            network, inside = match, True
+        elif match.lastgroup == "close":
+            if not inside:
+                raise InvalidModelError("This '}' closes no block.")
+            inside = False
+    if inside:
+        raise InvalidModelError("The file ends inside its net or class block.")
+    if inputs := _items(header, "inputs"):
+        scanner.mark = header["inputs"].start()
+        raise unsupported(inputs[0], "input")
+    class_name = (network and network["class"]) or ""
+    draft.title = _text(header, "label") or _text(header, "name") or class_name
+    draft.comment = _text(header, "HR_Desc")
+    return potentials
+
+
+def _read_node(scanner: Scanner, draft: Draft, head: re.Match[str]) -> None:
+    name = head["node"]
+    for kind in head["kinds"].lower().split():
+        if kind not in ("discrete", "node"):
+            raise unsupported(name, kind)
+    scanner.expect(_OPEN, "'{'")
+    attributes = _read_attributes(scanner)
+    scanner.mark = attributes.get("states", head).start()
+    states = _states(attributes)
+    require_decoded(name, *states)
+    draft.add_variable(name, states, head.start())
+    position = [float(word) for word in _items(attributes, "position") if is_number(word)]
+    draft.add_note(name, _text(attributes, "label"), _text(attributes, "HR_Desc"), position)
+
+
+def _read_attributes(scanner: Scanner) -> Attributes:
+    attributes = {}
+    while (match := scanner.expect(_IN_BLOCK, "'name = value;' or '}'")).lastgroup != "close":
+        if match["key"]:
+            attributes[match["key"]] = match
+    return attributes
+
+
+def _states(attributes: Attributes) -> list[str]:
+    """Hugin lets labels be blank, and then shows what the node's subtype gives."""
+    labels = [label.strip() for label in _items(attributes, "states")]
+    if labels and all(labels):
+        return labels
+    subtype, values = _text(attributes, "subtype"), _items(attributes, "state_values")
+    if subtype == "interval":
+        values = [f"{low} - {high}" for low, high in pairwise(values)]
+    elif subtype == "boolean":
+        values = ["false", "true"]
+    if not labels:
+        return values
+    if len(values) != len(labels):
+        values = list(map(str, range(len(labels))))
+    return [label or value for label, value in zip(labels, values, strict=True)]
+
+
+def _table(family: Family, attributes: Attributes) -> Floats:
+    """The numbers are weights, such as counts, and are all 1 if none are given."""
+    if "data" not in attributes:
+        if "model_data" in attributes:
+            raise InvalidModelError(
+                f"{family.owner} is an expression (model_data) with no data. Generate the table in Hugin."
+            )
+        if strays := attributes.keys() - {"model_nodes", "experience", "fading", "samples_per_interval"}:
+            raise InvalidModelError(f"{family.owner} has {min(strays)!r}, but no data.")
+        return np.full((len(family.states), prod(family.parents.sizes)), 1 / len(family.states))
+    values = family.child_fastest(_words(attributes["data"]["value"]))
+    with np.errstate(all="ignore"):  # what is left wrong here, the CPD refuses by name
+        sums = np.ascontiguousarray(values).sum(axis=0)
+        weights = (np.abs(sums - 1) > ROUNDING + 1e-12) & (sums > 0) & np.isfinite(sums)
+        return values / np.where(weights, sums, 1)
+
+
+def _words(text: str) -> list[str]:
+    return text.translate(_PUNCTUATION).split()
+
+
+def _items(attributes: Attributes, key: str) -> list[str]:
+    """The strings and bare words in an attribute's value."""
+    items = _ITEM.findall(attributes[key]["value"]) if key in attributes else []
+    return [_unescape(item[1:-1]) if item[0] == '"' else item for item in items]
+
+
+def _text(attributes: Attributes, key: str) -> str:
+    return " ".join(_items(attributes, key))
+
+
+def _unescape(text: str) -> str:
+    return re.sub(r"\\.", lambda match: _UNESCAPES.get(match[0], match[0]), text) if "\\" in text else text
+
+
+def serialize(model: BayesianNetwork) -> str:
+    annotations = model.annotations
+    lines = ["net", "{", "    node_size = (80 40);"]
+    lines += [*_note_lines(Note(annotations.title, annotations.comment)), "}"]
+    for name, states in model.variables.items():
+        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_.]*", name):
+            raise unwritable(
+                name, "Hugin NET", "its names are ASCII letters, '_' and then also digits and '.'"
+            )
+        for state in states:
+            if state != state.strip() or UNDECODED in state:
+                raise unwritable(state, "Hugin NET", "its states have no U+FFFD and no space at either end")
+        lines += ["", f"node {name}", "{", f"    states = ({' '.join(map(_quoted, states))});"]
+        lines += [*_note_lines(annotations.variables.get(name, Note())), "}"]
+    for name, cpd in model.cpds.items():
+        scope = f"{name} | {' '.join(cpd.parents)}" if cpd.parents else name
+        lines += ["", f"potential ({scope})", "{", f"    data = {_nested(model, cpd)};", "}"]
+    return "\n".join(lines) + "\n"
+
+
+def _note_lines(note: Note) -> list[str]:
+    texts = {"label": note.label, "HR_Desc": note.comment}
+    lines = [f"    {key} = {_quoted(text)};" for key, text in texts.items() if text]
+    if note.position:
+        lines.append(f"    position = ({round(note.position[0])} {round(note.position[1])});")
+    return lines
+
+
+def _quoted(text: str) -> str:
+    if "\0" in text:
+        raise unwritable(text, "Hugin NET", "it has no way to spell NUL")
+    return '"' + text.translate(str.maketrans(_ESCAPES)) + '"'
+
+
+def _nested(model: BayesianNetwork, cpd: TabularCPD) -> str:
+    """The rows, in a pair of parentheses for each parent."""
+    groups = [f"({row})" for row in format_rows(distributions(model, cpd))]
+    separator = "\n" + " " * 12
+    for size in reversed(cpd.parents.sizes):
+        groups = [
+            f"({separator.join(groups[start : start + size])})" for start in range(0, len(groups), size)
+        ]
+    return groups[0]

@@ -1,0 +1,92 @@
+"""XMLBIF: version 0.3, as Weka, AIspace, SamIam, pgmpy and aGrUM write it, and JavaBayes's version 0.2."""
+
+import numpy as np
+
+from pgmstore.errors import InvalidModelError
+from pgmstore.formats.cells import distributions, format_rows, split_words
+from pgmstore.formats.draft import Draft, Family, unsupported, unwritable
+from pgmstore.formats.markup import DECLARATION, Element, parse_xml, tagged
+from pgmstore.formats.properties import add_properties, format_properties, parse_properties
+from pgmstore.formats.text import Malformed
+from pgmstore.model.annotations import Note
+from pgmstore.model.bayesian import BayesianNetwork
+from pgmstore.model.table import Floats
+
+
+def parse(data: bytes, encoding: str | None) -> BayesianNetwork:
+    root = parse_xml(data, encoding)
+    if root.tag not in ("bif", "network"):
+        raise Malformed(f"Expected <BIF>, but found <{root.tag}>.", root.line)
+    network = root if root.tag == "network" else root.one("network")
+    title = network.text_of("name").strip()
+    comment = parse_properties(_texts(network, "property")).get("comment", "")
+    draft = Draft(title="" if title == "unknown" else title, comment=comment)
+    for variable in network.all("variable"):
+        with variable.blamed():
+            _add_variable(draft, variable)
+    for definition in network.all("definition", "probability"):
+        with definition.blamed():
+            family = draft.family(definition.one("for").text.strip(), _texts(definition, "given"))
+            draft.add_table(family, _table(family, definition), definition.line)
+    return draft.build()
+
+
+def _add_variable(draft: Draft, variable: Element) -> None:
+    name = variable.one("name").text.strip()
+    for kind in variable.attributes.get("type", ""), variable.text_of("type"):
+        if (kind := kind.strip().lower()) not in ("", "nature", "chance", "discrete"):
+            raise unsupported(name, kind)
+    draft.add_variable(name, _texts(variable, "outcome", "value"), variable.line)
+    add_properties(draft, name, _texts(variable, "property"))
+
+
+def _table(family: Family, definition: Element) -> Floats:
+    entries, fallback = definition.all("entry"), definition.optional("default")
+    if not entries and not fallback:
+        table = definition.one("table")
+        arrange = family.child_slowest if definition.tag == "probability" else family.child_fastest
+        with table.blamed():
+            return arrange(split_words(table.text))
+    if definition.all("table"):
+        raise InvalidModelError(f"{family.owner} is given both whole and by rows.")
+    labels, rows = [], []
+    for entry in entries:
+        with entry.blamed():
+            if len(named := _texts(entry, "value")) != len(family.parents):
+                raise InvalidModelError(f"A row of {family.child!r} must name a state of each parent.")
+            labels += named
+            rows.append(family.distribution(split_words(entry.one("table").text), "A row"))
+    default = (
+        family.distribution(split_words(fallback.one("table").text), "The default") if fallback else None
+    )
+    return family.from_rows(family.columns(labels, len(rows)), np.array(rows), default)
+
+
+def _texts(element: Element, *tags: str) -> list[str]:
+    return [child.text.strip() for child in element.all(*tags)]
+
+
+def serialize(model: BayesianNetwork) -> str:
+    annotations = model.annotations
+    lines = [DECLARATION, '<BIF VERSION="0.3">', "<NETWORK>", tagged("NAME", annotations.title or "unknown")]
+    lines += [tagged("PROPERTY", text) for text in format_properties(Note(comment=annotations.comment))]
+    for name, states in model.variables.items():
+        properties = format_properties(annotations.variables.get(name, Note()))
+        lines += ['<VARIABLE TYPE="nature">', _name_line("NAME", name)]
+        lines += [_name_line("OUTCOME", state) for state in states]
+        lines += [*(f"  {tagged('PROPERTY', text)}" for text in properties), "</VARIABLE>"]
+    for name, cpd in model.cpds.items():
+        lines += ["<DEFINITION>", _name_line("FOR", name), *(_name_line("GIVEN", p) for p in cpd.parents)]
+        lines += [
+            "  <TABLE>",
+            *(f"    {row}" for row in format_rows(distributions(model, cpd))),
+            "  </TABLE>",
+        ]
+        lines.append("</DEFINITION>")
+    return "\n".join([*lines, "</NETWORK>", "</BIF>", ""])
+
+
+def _name_line(tag: str, name: str) -> str:
+    if name != name.strip():
+        raise unwritable(name, "XMLBIF", "it ignores space at either end")
+    return f"  {tagged(tag, name)}"
