@@ -1,20 +1,21 @@
 """The Bayesian Interchange Format, as bnlearn, JavaBayes, BNT, pgmpy and aGrUM write it."""
 
 import re
-from dataclasses import dataclass, field
-from itertools import chain, product
+from itertools import product
 
+import msgspec
 import numpy as np
 
 from pgmstore.errors import InvalidModelError
-from pgmstore.formats.cells import distributions, format_rows, parse_cells, split_words
-from pgmstore.formats.draft import Draft, Family, unsupported, unwritable
+from pgmstore.formats.cells import distributions, format_rows, split_words
+from pgmstore.formats.draft import Draft
+from pgmstore.formats.family import Family, Rows
 from pgmstore.formats.properties import add_properties, escape, format_properties, parse_properties, unescape
+from pgmstore.formats.refusals import unsupported, unwritable
 from pgmstore.formats.text import (
     UNDECODED,
     Scanner,
     decode,
-    excerpt,
     require_decoded,
     token,
     without_comments,
@@ -44,29 +45,22 @@ _IN_PROBABILITY = token(
     rf"|table\b(?P<table>[^;}}]*+);?|default\b(?P<default>[^;}}]*+);?|{_PROPERTY}|;"
 )
 _ROW = token(rf"\(({_IN_PARENTHESES})\)([^;]*+);")
+_MATRIX = msgspec.json.Decoder(list[list[float]])
 _NAME = re.compile(r'"([^"]*)"|([^\s,|"]+)')
 _BARE = re.compile(r'(?!property\Z)(?:[^\s,|"(){};/]|/(?![/*]))+')
-
-
-@dataclass(slots=True)
-class _Probability:
-    """A block that waits until every variable is known. Its statements are kept by their kind."""
-
-    head: re.Match[str]
-    statements: dict[str | None, list[re.Match[str]]] = field(default_factory=dict)
 
 
 def parse(data: bytes, encoding: str | None) -> BayesianNetwork:
     text = decode(data, encoding)
     with Scanner(without_comments(text, _COMMENT) if "//" in text or "/*" in text else text) as scanner:
         draft = Draft(scanner.line_at)
-        for block in _read_blocks(scanner, draft):
-            _add_table(scanner, draft, block)
+        for head, statements in _read_blocks(scanner, draft):
+            _add_table(scanner, draft, head, statements)
         return draft.build()
 
 
-def _read_blocks(scanner: Scanner, draft: Draft) -> list[_Probability]:
-    """Add the variables, and return the tables. The `network` block may enclose the others."""
+def _read_blocks(scanner: Scanner, draft: Draft) -> list[tuple[re.Match[str], list[re.Match[str]]]]:
+    """Add the variables, and return each table's head and statements. `network` may enclose them all."""
     blocks, properties, in_network = [], [], False
     while True:
         match = scanner.expect(_IN_FILE, "a network, variable or probability block")
@@ -74,7 +68,7 @@ def _read_blocks(scanner: Scanner, draft: Draft) -> list[_Probability]:
         if kind == "variable":
             _read_variable(scanner, draft, match)
         elif kind == "probability":
-            blocks.append(_read_probability(scanner, match))
+            blocks.append((match, _read_probability(scanner)))
         elif kind == "property":
             properties.append(match[kind])
         elif kind == "network":
@@ -112,76 +106,64 @@ def _read_variable(scanner: Scanner, draft: Draft, head: re.Match[str]) -> None:
         add_properties(draft, name, properties)
 
 
-def _read_probability(scanner: Scanner, head: re.Match[str]) -> _Probability:
-    block = _Probability(head)
+def _read_probability(scanner: Scanner) -> list[re.Match[str]]:
+    statements = []
     while (match := scanner.expect(_IN_PROBABILITY, "a row, a table, a default or '}'")).lastgroup != "close":
-        block.statements.setdefault(match.lastgroup, []).append(match)
-    return block
+        if match.lastgroup in ("rows", "table", "default"):
+            statements.append(match)
+    return statements
 
 
-def _add_table(scanner: Scanner, draft: Draft, block: _Probability) -> None:
-    scanner.mark = place = block.head.start()
-    header = block.head["probability"]
+def _add_table(scanner: Scanner, draft: Draft, head: re.Match[str], statements: list[re.Match[str]]) -> None:
+    scanner.mark = place = head.start()
+    header = head["probability"]
     names = _names(header, None)
-    if '"' not in header and not all(map(draft.declares, names)):
+    if not draft.declares(names):
         spaced = [name.strip() for name in header.replace("|", ",").split(",")]
-        names = spaced if all(map(draft.declares, spaced)) else names
+        names = spaced if draft.declares(spaced) else names
     if not names:
         raise InvalidModelError("This probability block names no variable.")
     family = draft.family(names[0], names[1:])
-
-    tables, defaults, runs = (block.statements.get(kind, ()) for kind in ("table", "default", "rows"))
-    if len(tables) + len(defaults) > 1 or (tables and runs):
-        raise InvalidModelError(f"{family.owner} is given more than once in its block.")
-    if tables:
-        values = family.child_slowest(split_words(tables[0]["table"]))
+    only = statements[0] if len(statements) == 1 else None
+    if only and only.lastgroup == "table":
+        values = family.child_slowest(split_words(only["table"]))
     else:
-        default = (
-            family.distribution(split_words(defaults[0]["default"]), "The default") if defaults else None
-        )
-        rows = [row for run in runs for row in _ROW.findall(run["rows"])]
-        try:
-            columns, cells = _parse_rows(family, rows)
-        except InvalidModelError:  # again, a row at a time, to learn the line
-            for row in chain.from_iterable(_ROW.finditer(scanner.text, *run.span()) for run in runs):
-                scanner.mark = row.start()
-                _parse_rows(family, [(row[1], row[2])])
-            raise
-        values = family.from_rows(columns, cells, default)
+        plain = _plain_rows(family, only["rows"]) if only and only.lastgroup == "rows" else None
+        values = _any_rows(scanner, family, statements) if plain is None else plain
+    scanner.mark = place
     draft.add_table(family, values, place)
 
 
-def _parse_rows(family: Family, rows: list[tuple[str, str]]) -> tuple[list[int], Floats]:
-    """The columns and the numbers of labelled rows. Splitting them all in one go makes reading fast."""
-    parents, size, owner = len(family.parents), len(family.states), f"A row of {family.child!r}"
-    labels = _split_evenly([label for label, _ in rows], parents)
-    if labels is None:
-        each = [_names(label, parents) for label, _ in rows]
-        if any(len(names) != parents for names in each):
-            raise InvalidModelError(
-                f"{owner} is labelled {excerpt(rows[0][0])}, but there are {parents} parents."
-            )
-        labels = list(chain.from_iterable(each))
-    words = _split_evenly([numbers for _, numbers in rows], size)
-    if words is None:
-        cells = np.concatenate([family.distribution(split_words(numbers), "A row") for _, numbers in rows])
-    else:
-        cells = parse_cells(words, len(words), owner)
-    return family.columns(labels, len(rows)), cells
+def _plain_rows(family: Family, text: str) -> Floats | None:
+    """The table, if it is spelt as nearly all are: `(a, b) 0.1, 0.9;` for each combination, in any order.
 
-
-def _split_evenly(texts: list[str], width: int) -> list[str] | None:
-    """The words of all the texts, if each has `width` of them and none is quoted."""
-    joined = " \0 ".join([*texts, ""])
-    words = split_words(joined)
-    if (
-        '"' in joined
-        or len(words) != len(texts) * (width + 1)
-        or words[width :: width + 1].count("\0") != len(texts)
-    ):
+    Such rows can be put in order as text and decoded in one call, several times faster than one by one.
+    """
+    rows = _ROW.findall(text)
+    if len(rows) != family.columns:
         return None
-    del words[width :: width + 1]
-    return words
+    try:
+        numbers = map(dict(rows).__getitem__, map(", ".join, product(*family.parents.values())))
+        table = np.array(_MATRIX.decode(f"[[{'],['.join(numbers)}]]"))
+    except (KeyError, ValueError, msgspec.DecodeError):
+        return None
+    return table.T if table.shape == (len(rows), len(family.states)) else None
+
+
+def _any_rows(scanner: Scanner, family: Family, statements: list[re.Match[str]]) -> Floats:
+    rows = Rows(family)
+    for statement in statements:
+        scanner.mark = statement.start()
+        if statement.lastgroup == "table":
+            raise InvalidModelError(f"{family.owner} is given more than once in its block.")
+        if statement.lastgroup == "default":
+            rows.add_default(split_words(statement["default"]))
+            continue
+        for row in _ROW.finditer(scanner.text, *statement.span("rows")):
+            scanner.mark = row.start()
+            rows.add(_names(row[1], len(family.parents)), split_words(row[2]))
+    scanner.mark = statements[0].start() if statements else scanner.mark
+    return rows.table()
 
 
 def _names(text: str, count: int | None) -> list[str]:

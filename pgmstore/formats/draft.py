@@ -4,66 +4,15 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-import numpy as np
-
-from pgmstore.errors import InvalidModelError, InvalidQueryError
-from pgmstore.formats.cells import parse_cells
+from pgmstore.errors import InvalidModelError
+from pgmstore.formats.family import Family, found
 from pgmstore.formats.limits import Tally
 from pgmstore.formats.text import Malformed
 from pgmstore.model.annotations import Annotations, Note
 from pgmstore.model.bayesian import BayesianNetwork
 from pgmstore.model.cpd import TabularCPD
-from pgmstore.model.table import Floats, describe
+from pgmstore.model.table import Floats
 from pgmstore.model.variables import Variables, repeated
-
-
-@dataclass(slots=True)
-class Family:
-    """A variable and its parents: the shape of a table that is known to be within the limits."""
-
-    child: str
-    states: tuple[str, ...]
-    parents: Variables
-    size: int
-    owner: str
-    """The table's name in a message."""
-
-    def child_slowest(self, words: list[str]) -> Floats:
-        return parse_cells(words, self.size, self.owner).reshape(len(self.states), -1)
-
-    def child_fastest(self, words: list[str]) -> Floats:
-        return parse_cells(words, self.size, self.owner).reshape(-1, len(self.states)).T
-
-    def distribution(self, words: list[str], what: str) -> Floats:
-        return parse_cells(words, len(self.states), f"{what} of {self.child!r}")
-
-    def columns(self, labels: list[str], rows: int) -> list[int]:
-        """The column that each row stands for, from all the rows' labels laid end to end."""
-        columns = [0] * rows
-        for axis, (parent, states) in enumerate(self.parents.items()):
-            named, size = labels[axis :: len(self.parents)], len(states)
-            places = dict(zip(states, range(size), strict=True))
-            for state in set(named).difference(places):
-                places[state] = places[_found(self.parents.find_state, parent, state)]
-            columns = [column * size + places[state] for column, state in zip(columns, named, strict=True)]
-        return columns
-
-    def from_rows(self, columns: list[int], rows: Floats, default: Floats | None) -> Floats:
-        """The table with each row in its column, and `default` in the columns that are left."""
-        count, listed = self.size // len(self.states), set(columns)
-        if len(listed) < len(columns):
-            twice = int(repeated(map(str, columns)))
-            raise InvalidModelError(f"{self.owner} has two rows for {describe(self.parents, twice)}.")
-        if not listed and default is None:
-            raise InvalidModelError(f"{self.owner} has no numbers.")
-        if len(listed) < count and default is None:
-            missing = describe(self.parents, next(column for column in range(count) if column not in listed))
-            raise InvalidModelError(f"{self.owner} is missing the row for {missing}, and has no default.")
-        table = np.empty((count, len(self.states)))
-        if default is not None:
-            table[:] = default
-        table[columns] = rows.reshape(-1, len(self.states))
-        return table.T
 
 
 @dataclass
@@ -98,20 +47,23 @@ class Draft:
         if name in self._states and (label or comment or point):
             self._notes[name] = Note(label, comment, point)
 
-    def declares(self, name: str) -> bool:
-        return name in self._states
+    def declares(self, names: Sequence[str]) -> bool:
+        return all(map(self._states.__contains__, names))
 
     def family(self, child: str, parents: Sequence[str]) -> Family:
-        if self._variables is None:
-            self._variables = Variables(self._states)
-        find = self._variables.find
-        child, *parents = [name if name in self._states else _found(find, name) for name in (child, *parents)]
+        declared = self._states
+        try:
+            states, given = declared[child], Variables([(name, declared[name]) for name in parents])
+        except KeyError:
+            self._variables = self._variables or Variables(declared)
+            child, *parents = [found(self._variables.find, name) for name in (child, *parents)]
+            return self.family(child, parents)
         if child in self._cpds:
             raise InvalidModelError(f"{child!r} has two tables.")
-        given, states, owner = self._variables.select(parents), self._states[child], f"The table of {child!r}"
         if len(given) < len(parents):
             raise InvalidModelError(f"{child!r} has the parent {repeated(parents)!r} twice.")
-        size = self._tally.add_table([len(states), *map(len, given.values())], owner)
+        owner = f"The table of {child!r}"
+        size = self._tally.add_table(map(len, (states, *given.values())), owner)
         return Family(child, states, given, size, owner)
 
     def add_table(self, family: Family, values: Floats, place: int) -> None:
@@ -130,30 +82,3 @@ class Draft:
         except InvalidModelError as error:  # all that is left to be wrong is a cycle
             cycle = error.__context__.args[1] if error.__context__ else self._states
             raise Malformed(str(error), self.line_at(max(self._places[name] for name in cycle))) from None
-
-
-def unsupported(name: str, kind: str) -> InvalidModelError:
-    """The refusal of a node that is not a discrete chance node."""
-    reasons = {
-        "decision": "is a decision node, so this is an influence diagram",
-        "utility": "is a utility node, so this is an influence diagram",
-        "continuous": "is a continuous node",
-        "temporal": "is a temporal node, so this is a dynamic network, which must be unrolled first",
-        "input": "is an input of a class, so this is part of an object-oriented network",
-        "instance": "is an instance of a class, so this is an object-oriented network",
-    }
-    reason = reasons.get(kind, f"is a node of the type {kind!r}")
-    return InvalidModelError(f"{name!r} {reason}. pgmstore holds networks of discrete chance nodes only.")
-
-
-def unwritable(name: str, title: str, rule: str) -> InvalidModelError:
-    """The refusal to write a name that would not be read back the same."""
-    return InvalidModelError(f"{title} cannot hold {name!r}: {rule}. Change it, or write the model as JSON.")
-
-
-def _found(find: Callable[..., str], *names: str) -> str:
-    """Find a name as queries do, which forgives letter case."""
-    try:
-        return find(*names)
-    except InvalidQueryError as error:
-        raise InvalidModelError(str(error)) from None

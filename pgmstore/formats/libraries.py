@@ -142,5 +142,5 @@ def _is_a(value: Any, class_name: str) -> bool:
 
 def _not_convertible(model: Any, expected: str) -> InvalidModelError:
     return InvalidModelError(
-        f"Expected {expected}, not {type(model).__name__}. pgmstore holds networks of discrete chance nodes only."
+        f"Expected {expected}, not {type(model).__name__}. Only discrete chance nodes can be converted."
     )

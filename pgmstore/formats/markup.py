@@ -8,8 +8,8 @@ from typing import Final, NoReturn
 from xml.parsers import expat
 
 from pgmstore.errors import InvalidModelError
-from pgmstore.formats.draft import unwritable
 from pgmstore.formats.limits import MAX_DEPTH, Tally
+from pgmstore.formats.refusals import unwritable
 from pgmstore.formats.text import ENCODING_HINT, Malformed, decode
 
 DECLARATION: Final = '<?xml version="1.0" encoding="UTF-8"?>'

@@ -2,14 +2,15 @@
 
 import re
 from itertools import pairwise
-from math import prod
 from typing import Final, TypeAlias
 
 import numpy as np
 
 from pgmstore.errors import InvalidModelError
 from pgmstore.formats.cells import distributions, format_rows, is_number
-from pgmstore.formats.draft import Draft, Family, unsupported, unwritable
+from pgmstore.formats.draft import Draft
+from pgmstore.formats.family import Family
+from pgmstore.formats.refusals import unsupported, unwritable
 from pgmstore.formats.text import UNDECODED, Scanner, decode, require_decoded, token, without_comments
 from pgmstore.model.annotations import Note
 from pgmstore.model.bayesian import BayesianNetwork
@@ -135,7 +136,7 @@ def _table(family: Family, attributes: Attributes) -> Floats:
             )
         if strays := attributes.keys() - {"model_nodes", "experience", "fading", "samples_per_interval"}:
             raise InvalidModelError(f"{family.owner} has {min(strays)!r}, but no data.")
-        return np.full((len(family.states), prod(family.parents.sizes)), 1 / len(family.states))
+        return np.full((len(family.states), family.columns), 1 / len(family.states))
     values = family.child_fastest(_words(attributes["data"]["value"]))
     with np.errstate(all="ignore"):  # what is left wrong here, the CPD refuses by name
         sums = np.ascontiguousarray(values).sum(axis=0)

@@ -7,9 +7,11 @@ import numpy as np
 
 from pgmstore.errors import InvalidModelError
 from pgmstore.formats.cells import distributions, format_rows, is_number, parse_cells, split_words
-from pgmstore.formats.draft import Draft, Family, unsupported, unwritable
+from pgmstore.formats.draft import Draft
+from pgmstore.formats.family import Family
 from pgmstore.formats.markup import DECLARATION, Element, parse_xml, quoted, tagged
 from pgmstore.formats.noisy_max import noisy_max
+from pgmstore.formats.refusals import unsupported, unwritable
 from pgmstore.formats.text import Malformed
 from pgmstore.model.annotations import Note
 from pgmstore.model.bayesian import BayesianNetwork
@@ -17,7 +19,7 @@ from pgmstore.model.cpd import TabularCPD
 from pgmstore.model.table import Floats
 
 _ORDER: Final = "pgmstore_order"
-"""GeNIe needs parents before children. Where that is not the model's order, this property keeps each place."""
+"""GeNIe needs parents before children. Where the model's order differs, this property keeps it."""
 _KINDS: Final = {"mau": "utility", "maux": "utility", "equation": "continuous"}
 
 
@@ -60,7 +62,7 @@ def _cpt(family: Family, node: Element) -> Floats:
 
 
 def _deterministic(family: Family, node: Element) -> Floats:
-    results, columns = node.one("resultingstates").text.split(), family.size // len(family.states)
+    results, columns = node.one("resultingstates").text.split(), family.columns
     if len(results) != columns:
         raise InvalidModelError(
             f"{family.owner} has {len(results):,} resulting states, but needs {columns:,}."

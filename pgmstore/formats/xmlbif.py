@@ -1,12 +1,12 @@
 """XMLBIF: version 0.3, as Weka, AIspace, SamIam, pgmpy and aGrUM write it, and JavaBayes's version 0.2."""
 
-import numpy as np
-
 from pgmstore.errors import InvalidModelError
 from pgmstore.formats.cells import distributions, format_rows, split_words
-from pgmstore.formats.draft import Draft, Family, unsupported, unwritable
+from pgmstore.formats.draft import Draft
+from pgmstore.formats.family import Family, Rows
 from pgmstore.formats.markup import DECLARATION, Element, parse_xml, tagged
 from pgmstore.formats.properties import add_properties, format_properties, parse_properties
+from pgmstore.formats.refusals import unsupported, unwritable
 from pgmstore.formats.text import Malformed
 from pgmstore.model.annotations import Note
 from pgmstore.model.bayesian import BayesianNetwork
@@ -49,17 +49,13 @@ def _table(family: Family, definition: Element) -> Floats:
             return arrange(split_words(table.text))
     if definition.all("table"):
         raise InvalidModelError(f"{family.owner} is given both whole and by rows.")
-    labels, rows = [], []
+    rows = Rows(family)
     for entry in entries:
         with entry.blamed():
-            if len(named := _texts(entry, "value")) != len(family.parents):
-                raise InvalidModelError(f"A row of {family.child!r} must name a state of each parent.")
-            labels += named
-            rows.append(family.distribution(split_words(entry.one("table").text), "A row"))
-    default = (
-        family.distribution(split_words(fallback.one("table").text), "The default") if fallback else None
-    )
-    return family.from_rows(family.columns(labels, len(rows)), np.array(rows), default)
+            rows.add(_texts(entry, "value"), split_words(entry.one("table").text))
+    if fallback:
+        rows.add_default(split_words(fallback.one("table").text))
+    return rows.table()
 
 
 def _texts(element: Element, *tags: str) -> list[str]:

@@ -1,0 +1,88 @@
+"""The ways in which files lay out the numbers of a CPD."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from pgmstore.errors import InvalidModelError, InvalidQueryError
+from pgmstore.formats.cells import parse_cells
+from pgmstore.model.table import Floats, describe
+from pgmstore.model.variables import Variables
+
+
+@dataclass(slots=True)
+class Family:
+    """A variable and its parents: the shape of a table that is known to be within the limits."""
+
+    child: str
+    states: tuple[str, ...]
+    parents: Variables
+    size: int
+    owner: str
+    """The table's name in a message."""
+
+    @property
+    def columns(self) -> int:
+        return self.size // len(self.states)
+
+    def child_slowest(self, words: list[str]) -> Floats:
+        return parse_cells(words, self.size, self.owner).reshape(len(self.states), -1)
+
+    def child_fastest(self, words: list[str]) -> Floats:
+        return parse_cells(words, self.size, self.owner).reshape(-1, len(self.states)).T
+
+
+class Rows:
+    """A table told as rows that are labelled with the parents' states, and a default for the others."""
+
+    def __init__(self, family: Family) -> None:
+        self._family = family
+        self._places = [
+            (parent, len(states), {state: place for place, state in enumerate(states)})
+            for parent, states in family.parents.items()
+        ]
+        self._owner = f"A row of {family.child!r}"
+        self._rows: dict[int, Floats] = {}
+        self._default: Floats | None = None
+
+    def add(self, labels: list[str], words: list[str]) -> None:
+        family, column = self._family, 0
+        if len(labels) != len(self._places):
+            raise InvalidModelError(
+                f"{self._owner} names {len(labels)} states, but there are {len(self._places)} parents."
+            )
+        for (parent, size, places), state in zip(self._places, labels, strict=True):
+            if state not in places:
+                places[state] = places[found(family.parents.find_state, parent, state)]
+            column = column * size + places[state]
+        if column in self._rows:
+            raise InvalidModelError(f"{family.owner} has two rows for {describe(family.parents, column)}.")
+        self._rows[column] = parse_cells(words, len(family.states), self._owner)
+
+    def add_default(self, words: list[str]) -> None:
+        if self._default is not None:
+            raise InvalidModelError(f"{self._family.owner} has two defaults.")
+        self._default = parse_cells(words, len(self._family.states), f"The default of {self._family.child!r}")
+
+    def table(self) -> Floats:
+        family, rows = self._family, self._rows
+        if self._default is None and not rows:
+            raise InvalidModelError(f"{family.owner} has no numbers.")
+        if self._default is None and len(rows) < family.columns:
+            missing = describe(family.parents, next(c for c in range(family.columns) if c not in rows))
+            raise InvalidModelError(f"{family.owner} is missing the row for {missing}, and has no default.")
+        table = np.empty((family.columns, len(family.states)))
+        if self._default is not None:
+            table[:] = self._default
+        if rows:
+            table[list(rows)] = list(rows.values())
+        return table.T
+
+
+def found(find: Callable[..., str], *names: str) -> str:
+    """Find a name by the rule that queries use, which forgives letter case."""
+    try:
+        return find(*names)
+    except InvalidQueryError as error:
+        raise InvalidModelError(str(error)) from None

@@ -1,0 +1,22 @@
+"""What a file may hold and a model cannot, and the other way round."""
+
+from pgmstore.errors import InvalidModelError
+
+
+def unsupported(name: str, kind: str) -> InvalidModelError:
+    """The refusal of a node that is not a discrete chance node."""
+    reasons = {
+        "decision": "is a decision node, so this is an influence diagram",
+        "utility": "is a utility node, so this is an influence diagram",
+        "continuous": "is a continuous node",
+        "temporal": "is a temporal node, so this is a dynamic network, which must be unrolled first",
+        "input": "is an input of a class, so this is part of an object-oriented network",
+        "instance": "is an instance of a class, so this is an object-oriented network",
+    }
+    reason = reasons.get(kind, f"is a node of the type {kind!r}")
+    return InvalidModelError(f"{name!r} {reason}. pgmstore holds networks of discrete chance nodes only.")
+
+
+def unwritable(name: str, title: str, rule: str) -> InvalidModelError:
+    """The refusal to write a name that would not be read back the same."""
+    return InvalidModelError(f"{title} cannot hold {name!r}: {rule}. Change it, or write the model as JSON.")
