@@ -101,7 +101,7 @@ class BayesianStructure(Structure):
         ]
 
     def moral_graph(self, ancestors_of: Names | None = None) -> "nx.Graph":
-        """The undirected graph that also joins co-parents: whole, or of some variables with their ancestors."""
+        """The undirected graph that also joins spouses: whole, or of some variables and their ancestors."""
         import networkx as nx
 
         graph = self.to_networkx()
