@@ -30,20 +30,20 @@ _IN_PARENTHESES = rf'(?:[^()"]++|{_STRING})*+'
 # A property runs to its semicolon or, where that was forgotten, to the line on which something else begins.
 _FREE_TEXT = r'(?:[^;"\n]++|"[^"\n]*+"|"|\n\s*+(?!property\b|type\s+discrete|table\b|default\b|[(}]))*+'
 _PROPERTY = rf"property\b(?P<property>{_FREE_TEXT});?"
+_TYPE = (
+    rf"type\s++discrete\s*+(?:\[\s*+(?P<count>\d{{1,9}})\s*+\])?[\s=]*+\{{(?P<states>{_IN_BRACES})\}}\s*+;?"
+)
+_NUMBERS = rf"(?P<rows>(?:\({_IN_PARENTHESES}\)[^;]*+;\s*+)++)|table\b(?P<table>[^;}}]*+);?"
 
 _COMMENT = re.compile(rf"{_STRING}|\bproperty\s{_FREE_TEXT}|(?P<comment>//[^\n]*+|/\*(?s:.*?)(?:\*/|\Z))")
+# A block's head takes the rest of the block with it if that is one statement, which saves two steps in three.
 _IN_FILE = token(
-    rf"variable\b(?P<variable>{_IN_BRACES})\{{|probability\s*+\((?P<probability>{_IN_PARENTHESES})\)\s*+\{{"
+    rf"variable\b(?P<variable>{_IN_BRACES})\{{(?:\s*+{_TYPE}\s*+\}})?"
+    rf"|probability\s*+\((?P<probability>{_IN_PARENTHESES})\)\s*+\{{(?:\s*+(?:{_NUMBERS})\s*+\}})?"
     rf"|network\b(?P<network>{_IN_BRACES})\{{|{_PROPERTY}|(?P<close>\}})|;|(?P<end>\Z)"
 )
-_IN_VARIABLE = token(
-    rf"type\s++discrete\s*+(?:\[\s*+(?P<count>\d{{1,9}})\s*+\])?[\s=]*+\{{(?P<states>{_IN_BRACES})\}}\s*+;?"
-    rf"|type\s++(?!discrete)(?P<other>\w+)|{_PROPERTY}|(?P<close>\}})|;"
-)
-_IN_PROBABILITY = token(
-    rf"(?P<rows>(?:\({_IN_PARENTHESES}\)[^;]*+;\s*+)++)|(?P<close>\}})"
-    rf"|table\b(?P<table>[^;}}]*+);?|default\b(?P<default>[^;}}]*+);?|{_PROPERTY}|;"
-)
+_IN_VARIABLE = token(rf"{_TYPE}|type\s++(?!discrete)(?P<other>\w+)|{_PROPERTY}|(?P<close>\}})|;")
+_IN_PROBABILITY = token(rf"{_NUMBERS}|default\b(?P<default>[^;}}]*+);?|{_PROPERTY}|(?P<close>\}})|;")
 _ROW = token(rf"\(({_IN_PARENTHESES})\)([^;]*+);")
 _MATRIX = msgspec.json.Decoder(list[list[float]])
 _NAME = re.compile(r'"([^"]*)"|([^\s,|"]+)')
@@ -65,14 +65,18 @@ def _read_blocks(scanner: Scanner, draft: Draft) -> list[tuple[re.Match[str], li
     while True:
         match = scanner.expect(_IN_FILE, "a network, variable or probability block")
         kind = match.lastgroup
-        if kind == "variable":
+        if kind == "states":
+            _add_variable(draft, match, match)
+        elif kind in ("rows", "table"):
+            blocks.append((match, [match]))
+        elif kind == "variable":
             _read_variable(scanner, draft, match)
         elif kind == "probability":
             blocks.append((match, _read_probability(scanner)))
         elif kind == "property":
             properties.append(match[kind])
         elif kind == "network":
-            title = unescape(match[kind].strip().strip('"'))
+            title = unescape(_unquoted(match[kind]))
             draft.title, in_network = "" if title == "unknown" else title, True
         elif kind == "close":
             if not in_network:
@@ -86,24 +90,28 @@ def _read_blocks(scanner: Scanner, draft: Draft) -> list[tuple[re.Match[str], li
 
 
 def _read_variable(scanner: Scanner, draft: Draft, head: re.Match[str]) -> None:
-    name, properties, declared = head["variable"].strip().strip('"'), [], False
+    name, properties = _unquoted(head["variable"]), []
     while (match := scanner.expect(_IN_VARIABLE, "a type, a property or '}'")).lastgroup != "close":
         if match.lastgroup == "states":
-            count = int(match["count"]) if match["count"] else None
-            states = _names(match["states"], count)
-            if count not in (None, len(states)):
-                raise InvalidModelError(f"{name!r} declares {count} states, but lists {len(states)}.")
-            require_decoded(name, *states)
-            draft.add_variable(name, states, head.start())
-            declared = True
+            _add_variable(draft, head, match)
         elif match.lastgroup == "other":
             raise unsupported(name, match["other"].lower())
         elif match.lastgroup == "property":
             properties.append(match["property"])
-    if not declared:
+    if not draft.declares([name]):
         raise InvalidModelError(f"The variable {name!r} has no type, and so no states.")
-    if properties:
-        add_properties(draft, name, properties)
+    add_properties(draft, name, properties)
+
+
+def _add_variable(draft: Draft, head: re.Match[str], declaration: re.Match[str]) -> None:
+    name, (declared, listed) = _unquoted(head["variable"]), declaration.group("count", "states")
+    count = int(declared) if declared else None
+    states = _names(listed, count)
+    if count not in (None, len(states)):
+        raise InvalidModelError(f"{name!r} declares {count} states, but lists {len(states)}.")
+    if UNDECODED in name or UNDECODED in listed:
+        require_decoded(name, *states)
+    draft.add_variable(name, states, head.start())
 
 
 def _read_probability(scanner: Scanner) -> list[re.Match[str]]:
@@ -130,7 +138,6 @@ def _add_table(scanner: Scanner, draft: Draft, head: re.Match[str], statements: 
     else:
         plain = _plain_rows(family, only["rows"]) if only and only.lastgroup == "rows" else None
         values = _any_rows(scanner, family, statements) if plain is None else plain
-    scanner.mark = place
     draft.add_table(family, values, place)
 
 
@@ -164,6 +171,10 @@ def _any_rows(scanner: Scanner, family: Family, statements: list[re.Match[str]])
             rows.add(_names(row[1], len(family.parents)), split_words(row[2]))
     scanner.mark = statements[0].start() if statements else scanner.mark
     return rows.table()
+
+
+def _unquoted(name: str) -> str:
+    return name.strip().strip('"')
 
 
 def _names(text: str, count: int | None) -> list[str]:

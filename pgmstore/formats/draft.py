@@ -24,7 +24,8 @@ class Draft:
     comment: str = ""
     _states: dict[str, tuple[str, ...]] = field(default_factory=dict)
     _notes: dict[str, Note] = field(default_factory=dict)
-    _cpds: dict[str, TabularCPD] = field(default_factory=dict)
+    _tables: dict[str, tuple[Variables, Floats]] = field(default_factory=dict)
+    _valid_states: set[tuple[str, ...]] = field(default_factory=set)
     _places: dict[str, int] = field(default_factory=dict)
     _variables: Variables | None = None
     _tally: Tally = field(default_factory=Tally)
@@ -34,7 +35,10 @@ class Draft:
             raise InvalidModelError(f"The variable {name!r} is declared twice.")
         self._tally.add("variables", 1)
         self._tally.add("states", len(states))
-        self._states.update(Variables.declare({name: states}))
+        own = tuple(states)
+        if not name or own not in self._valid_states:
+            self._valid_states.add(Variables.declare({name: own})[name])
+        self._states[name] = own
         self._places[name] = place
 
     def add_note(
@@ -58,7 +62,7 @@ class Draft:
             self._variables = self._variables or Variables(declared)
             child, *parents = [found(self._variables.find, name) for name in (child, *parents)]
             return self.family(child, parents)
-        if child in self._cpds:
+        if child in self._tables:
             raise InvalidModelError(f"{child!r} has two tables.")
         if len(given) < len(parents):
             raise InvalidModelError(f"{child!r} has the parent {repeated(parents)!r} twice.")
@@ -67,18 +71,24 @@ class Draft:
         return Family(child, states, given, size, owner)
 
     def add_table(self, family: Family, values: Floats, place: int) -> None:
-        self._cpds[family.child] = TabularCPD(family.child, family.states, values, family.parents)
+        self._tables[family.child] = family.parents, values
         self._places[family.child] = place
 
     def build(self) -> BayesianNetwork:
         if not self._states:
             raise Malformed("The file declares no variables.", 1)
-        for name in self._states:
-            if name not in self._cpds:
-                raise Malformed(f"The variable {name!r} has no table.", self.line_at(self._places[name]))
-        annotations = Annotations(self.title, self.comment, self._notes)
+        cpds = [self._cpd(name) for name in self._states]
         try:
-            return BayesianNetwork([self._cpds[name] for name in self._states], annotations)
+            return BayesianNetwork(cpds, Annotations(self.title, self.comment, self._notes))
         except InvalidModelError as error:  # all that is left to be wrong is a cycle
             cycle = error.__context__.args[1] if error.__context__ else self._states
             raise Malformed(str(error), self.line_at(max(self._places[name] for name in cycle))) from None
+
+    def _cpd(self, name: str) -> TabularCPD:
+        try:
+            if name not in self._tables:
+                raise InvalidModelError(f"The variable {name!r} has no table.")
+            parents, values = self._tables.pop(name)
+            return TabularCPD(name, self._states[name], values, parents)
+        except InvalidModelError as error:
+            raise Malformed(str(error), self.line_at(self._places[name])) from None

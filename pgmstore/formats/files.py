@@ -19,7 +19,8 @@ def read_bytes(path: str | os.PathLike[str]) -> bytes:
     """A file's content, cut off just past the limit on size."""
     try:
         with Path(path).open("rb") as file:
-            return file.read(MAX_BYTES + 1)
+            size = os.fstat(file.fileno()).st_size or MAX_BYTES  # a pipe has none
+            return file.read(min(size, MAX_BYTES) + 1)
     except FileNotFoundError:
         raise NotFoundError(f"There is no file {os.fspath(path)!r}.") from None
 

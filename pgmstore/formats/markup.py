@@ -1,5 +1,6 @@
 """XML as a tree whose elements know their lines. No entity is expanded and nothing is fetched."""
 
+import codecs
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,7 +15,8 @@ from pgmstore.formats.text import ENCODING_HINT, Malformed, decode
 
 DECLARATION: Final = '<?xml version="1.0" encoding="UTF-8"?>'
 
-_LOOSE_DECLARATION = re.compile(rb"\A(?:\xef\xbb\xbf)?(\s*+)(<\?xml\s[^>]*+>)", re.IGNORECASE)
+_MARKS: Final = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
+_LOOSE_DECLARATION = re.compile(rb"\A(\s*+)(<\?xml\s[^>]*+>)", re.IGNORECASE)
 _FORBIDDEN = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 _IN_TEXT: Final = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "\r": "&#13;"})
 _IN_ATTRIBUTE: Final = _IN_TEXT | str.maketrans({'"': "&quot;", "\n": "&#10;", "\t": "&#9;"})
@@ -66,7 +68,12 @@ class Element:
 
 
 def parse_xml(data: bytes, encoding: str | None) -> Element:
-    """The root element. The document declares its own encoding, unless `encoding` overrides it."""
+    """The root element.
+
+    The document declares its encoding. A byte-order mark overrides that, since an editor that adds one leaves
+    the declaration as it was, and `encoding` overrides both.
+    """
+    encoding = encoding or next((name for mark, name in _MARKS.items() if data.startswith(mark)), None)
     if encoding:
         data = decode(data, encoding).encode(errors="replace")
         if (stray := data.find("\N{REPLACEMENT CHARACTER}".encode())) >= 0:

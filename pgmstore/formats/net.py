@@ -31,6 +31,7 @@ _IN_FILE = token(
     rf"|(?P<kinds>(?:(?:discrete|continuous|node|decision|utility|function|temporal|instance)\s++){{1,3}})"
     rf"(?P<node>{_WORD})|(?P<close>\}})|;|(?P<end>\Z)"
 )
+_INSTANCE = re.compile(rf"\binstance\s++({_WORD})\s*+:")
 _OPEN = token(r"\{")
 _IN_BLOCK = token(rf"{_ATTRIBUTE}|(?P<close>\}})|;")
 _ITEM = re.compile(rf'{_STRING}|[^\s(),"]++', re.DOTALL)
@@ -67,6 +68,9 @@ def _read_blocks(scanner: Scanner, draft: Draft) -> list[tuple[re.Match[str], At
             header[match["key"]] = match
         elif match.lastgroup == "open":
             if network:
+                if instance := _INSTANCE.search(scanner.text):
+                    scanner.mark = instance.start()
+                    raise unsupported(instance[1], "instance")
                 raise InvalidModelError(
                     f"{match['class'] or 'net'!r} is a second class or network in the file. "
                     "pgmstore does not hold object-oriented networks."
