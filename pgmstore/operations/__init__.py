@@ -29,6 +29,7 @@ KINDS: Final = {
 # The kinds that only `split` makes. Workers decode them; users cannot submit them.
 PART_KINDS: Final = {
     "bulk_chunk": "bulk_chunk.BulkChunk",
+    "impact_part": "impact.ImpactPart",
     "piece": "piece.Piece",
 }
 

@@ -13,7 +13,7 @@ ERROR: Final = "error"
 
 
 class Output:
-    """`answers` names the answer columns. One that holds a state has the states' names; one of numbers, None."""
+    """`answers` maps each answer column to the states that it can hold, or to None if it holds numbers."""
 
     def __init__(self, cases: Stream, answers: Mapping[str, Sequence[str] | None]) -> None:
         self._width = len(cases.names)

@@ -15,7 +15,7 @@ class Columns(NamedTuple):
     """What each column of the cases is for."""
 
     evidence: dict[str, str]
-    """The variable of each column that is evidence, in the model's order, so that the table's does not matter."""
+    """The variable of each column that is evidence, in the model's order, whatever the table's."""
     carried: list[str]
     has_other: bool
     """Whether some column, such as an id, is no variable's."""
@@ -38,7 +38,7 @@ def match_columns(
     keep: Iterable[str] = (),
     fixed: Collection[str] = (),
 ) -> Columns:
-    """Match columns to variables. Those in `keep`, and those of `targets`, which are labels, are not evidence.
+    """Match columns to variables. Those in `keep`, and those of `targets` (the labels), are not evidence.
 
     The variables in `fixed` have the same evidence in every case, and so need no column.
     """
@@ -59,7 +59,8 @@ def match_columns(
             )
     if twice := [variable for variable in column_of if variable in fixed]:
         raise InvalidQueryError(
-            f"There is evidence on {twice[0]!r} both for all the cases and in the column {column_of[twice[0]]!r}. "
+            f"There is evidence on {twice[0]!r} both for all the cases and in the column "
+            f"{column_of[twice[0]]!r}. "
             "Drop the one, or name the other with --keep."
         )
     others = [name for name in names if name not in variable_of]
@@ -67,7 +68,8 @@ def match_columns(
     _refuse_near_misses([name for name in others if name not in kept], sorted(without_column))
     if not variable_of:
         raise InvalidQueryError(
-            f"No column matches a variable. The columns are {_some(names)}; the variables are {_some(variables)}."
+            f"No column matches a variable. The columns are {_some(names)}; "
+            f"the variables are {_some(variables)}."
         )
     evidence = {
         column_of[variable]: variable for variable in sorted(column_of, key=variables.positions.__getitem__)

@@ -1,4 +1,4 @@
-"""Numbers for a run of cases, with what went wrong in each: the evidence going in, and the answers coming out."""
+"""Numbers for a run of cases, with what went wrong in each: evidence going in, or answers coming out."""
 
 from typing import Any, Final, NamedTuple, Self
 

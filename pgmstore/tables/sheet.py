@@ -29,7 +29,7 @@ def usual_width(rows: Sequence[Row]) -> tuple[int, float]:
 
 
 def find_header(rows: Sequence[Row], expected: Expected) -> int | None:
-    """The position of the header: the first row that is about as full as any, or that has an expected name."""
+    """Where the header is: the first row that is about as full as any, or that has an expected name."""
     full = min(max(map(_filled, rows), default=0), usual_width(rows)[0])
     if not full:
         return None

@@ -25,7 +25,7 @@ class Blobs(Protocol):
 
 
 class Snapshot(msgspec.Struct, frozen=True, kw_only=True):
-    """The list of blocks. Where blocks end depends on the rows alone, so appended cases share those before."""
+    """The list of blocks. They end at fixed rows, so cases with more appended share the earlier ones."""
 
     format: Literal[1] = 1
     arrow_schema: bytes

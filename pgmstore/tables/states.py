@@ -1,4 +1,4 @@
-"""Turning the cells of cases into the positions of states. Python sees each distinct value, never each row."""
+"""Turning cells into the positions of states. Python sees each distinct value, never each row."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -21,7 +21,7 @@ _MAX_QUOTED: Final = 100
 
 
 def read_states(batch: pa.RecordBatch, evidence: Mapping[str, str], variables: Variables) -> Matrix:
-    """The position of the state in each cell of the `evidence` columns, or `BLANK`; and the rows that are bad."""
+    """The position of the state in each cell of the `evidence` columns, or `BLANK`; and the bad rows."""
     is_sheet = batch.schema.get_field_index(FAULT) >= 0
     has_faults = is_sheet and batch.column(FAULT).null_count < len(batch)
     errors = batch.column(FAULT).cast(pa.string()) if has_faults else pa.nulls(len(batch), pa.string())

@@ -44,7 +44,7 @@ def rebatch(batches: Iterable[pa.RecordBatch], rows: int) -> Iterator[pa.RecordB
 
 
 def power_of_two(limit: float, least: int, most: int) -> int:
-    """The largest power of two up to `limit`, within bounds. Batches of such sizes fit evenly in each other."""
+    """The largest power of two up to `limit`, within bounds. Such batches fit evenly in each other."""
     return 1 << (int(min(max(limit, least), most)).bit_length() - 1)
 
 
