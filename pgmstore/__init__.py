@@ -16,7 +16,7 @@ _EXPORTS = {
     "inference.engine": "Inference",
     "inference.elimination": "VariableElimination",
     "formats": "read write",
-    "formats.drawing": "draw",
+    "operations.drawing": "draw",
     "formats.libraries": "from_pgmpy from_pyagrum to_pgmpy to_pyagrum",
     "operations": "estimate run",
     "operations.bulk": "Bulk CaseFile CaseSet Sql",

@@ -1,6 +1,8 @@
 """The pgmstore command. A command's module is imported only when that command is asked for."""
 
 import errno
+import io
+import sys
 from importlib import import_module
 from typing import Annotated, Any, Final
 
@@ -123,4 +125,6 @@ def _pgmstore(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for a terminal that lacks a name's letters
     app(prog_name="pgmstore")

@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import datetime, time
+from itertools import chain
 from typing import Annotated, Any, Final
 
 import typer
@@ -103,11 +104,13 @@ def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
             )
         command(**values)
 
-    flat = [
-        field.replace(kind=inspect.Parameter.KEYWORD_ONLY)
+    first, *others = (
+        [*inspect.signature(groups[name]).parameters.values()] if name in groups else [parameter]
         for name, parameter in parameters.items()
-        for field in (inspect.signature(groups[name]).parameters.values() if name in groups else [parameter])
-    ]
+    )
+    # The first group begins with MODEL. Its options are the same for many commands, so help lists them last.
+    ordered = [first[0], *chain.from_iterable(others), *first[1:]]
+    flat = [field.replace(kind=inspect.Parameter.KEYWORD_ONLY) for field in ordered]
     gather.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
     gather.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
     return gather

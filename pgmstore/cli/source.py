@@ -1,16 +1,19 @@
 """Opening what a command names as MODEL: a file, or a version in the store."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
-from typing import TYPE_CHECKING
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import typer
 
 from pgmstore.cli.options import AsOf, Encoding, Format, Model
 from pgmstore.cli.output import format_time, note
+from pgmstore.errors import InvalidQueryError
 
 if TYPE_CHECKING:
-    from pgmstore.model.network import Network
+    from pgmstore.model.structure import Structure
     from pgmstore.store import Store
 
 
@@ -52,15 +55,30 @@ class Source:
     def is_file(self) -> bool:
         return is_file(self.model)
 
-    def open(self) -> tuple[str, "Network"]:
+    def open(self) -> tuple[str, "Structure"]:
         """The file's path or the version's `name@number`, and the model in it."""
+        return self._opened
+
+    def load(self) -> "Structure":
+        return self._opened[1]
+
+    def names(self, texts: Iterable[str] | None) -> list[str]:
+        """The variables that these mean. Each is a name or, failing that, several joined by commas."""
+        names: list[str] = []
+        for text in texts or ():
+            variables = self.load().variables
+            try:
+                names.append(variables.find(text))
+            except InvalidQueryError:
+                names.extend(map(variables.find, text.split(",")))
+        return names
+
+    @cached_property
+    def _opened(self) -> tuple[str, Any]:
         if self.is_file:
             from pgmstore.formats import read
 
             return self.model, read(self.model, format=self.format, encoding=self.encoding)
         with open_store() as store:
-            reference = store.resolve(pin(store, self.model, self.as_of)).ref
-            return reference, store.load(reference)
-
-    def load(self) -> "Network":
-        return self.open()[1]
+            version = store.resolve(pin(store, self.model, self.as_of))
+            return version.ref, store.load(version)

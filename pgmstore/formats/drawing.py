@@ -74,7 +74,8 @@ def model_picture(
     _require_drawable(len(names), len(pairs))
     springs = not directed and len(names) <= MAX_SPRING_NODES
     layout = _springs(pairs) if springs else _layers(pairs)
-    length = [f"edge [len={2.4 if posteriors else 1.3}]"] if springs else []
+    inches = (2.4 if posteriors else 1.3) * max(1, 0.6 * len(pairs) / max(1, len(names)))
+    length = [f"edge [len={inches:.1f}]"] if springs else []
     return _picture(directed, layout, [*length, *map(node, names), *map(edge, pairs)])
 
 
@@ -92,7 +93,7 @@ def tree_picture(
     for one, other in pairs:
         shared = [name for name in cliques[one] if name in cliques[other]]
         lines.append(f"{one} -- {other} [{f'label={clique_label(shared)}' if shared else 'style=dotted'}]")
-    return _picture(False, _layers(pairs, widest=3), lines)
+    return _picture(False, _layers(pairs, widest=5), lines)
 
 
 def notebook_svg(model: Network) -> str | None:

@@ -1,0 +1,157 @@
+"""The commands that show a model: as text, as a file and as a picture."""
+
+from pathlib import Path
+from typing import Annotated, Any, Final
+
+import typer
+
+from pgmstore.cli.evidence import EvidenceOptions
+from pgmstore.cli.options import AsOf, Encoding, Json, Memory, Model, TimeLimit, with_option_groups
+from pgmstore.cli.output import counted, note, print_json, print_table, printable, say
+from pgmstore.cli.source import Source
+from pgmstore.model.annotations import Note
+from pgmstore.model.network import Network
+
+CELL_FORMATS: Final = (".csv", ".tsv", ".parquet")
+
+
+@with_option_groups
+def show(
+    source: Source,
+    variable: Annotated[
+        str | None, typer.Argument(metavar="VARIABLE", help="Print this variable's CPD, or its factors.")
+    ] = None,
+    json: Json = False,
+) -> None:
+    """Print a model's variables, or one variable's tables."""
+    name, model = source.open()
+    if variable is None:
+        _show_model(name, model, json)
+    else:
+        _show_variable(name, model, model.variables.find(variable), json)
+
+
+def export(
+    model: Model,
+    file: Annotated[
+        Path,
+        typer.Argument(
+            metavar="FILE", help="A model file, or .csv, .tsv or .parquet for a row per table cell."
+        ),
+    ],
+    format: Annotated[
+        str | None,
+        typer.Option("--format", metavar="NAME", help="FILE's model format, if not its extension's."),
+    ] = None,
+    as_of: AsOf = None,
+    input_format: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="MODEL's format, if it is a file and not its extension's."),
+    ] = None,
+    encoding: Encoding = None,
+    json: Json = False,
+) -> None:
+    """Write a model to a file."""
+    from pgmstore.formats import write
+
+    name, network = Source(model, as_of, input_format, encoding).open()
+    if format is None and file.name.lower().removesuffix(".gz").endswith(CELL_FORMATS):
+        from pgmstore.operations.cell_table import write_cells
+
+        write_cells(network, file)
+    else:
+        write(network, file, format)
+    _report_file(name, file, json)
+
+
+@with_option_groups
+def draw(
+    source: Source,
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="The picture: .svg, .png or .dot.")],
+    *,
+    view: Annotated[
+        str, typer.Option(metavar="NAME", help="model, moral, triangulation, or tree (the junction tree).")
+    ] = "model",
+    evidence: EvidenceOptions,
+    posteriors: Annotated[
+        bool, typer.Option("--posteriors", help="Draw bars even without evidence.")
+    ] = False,
+    around: Annotated[
+        list[str] | None,
+        typer.Option(metavar="VAR", help="Draw only this variable and its Markov blanket. Repeatable."),
+    ] = None,
+    heuristic: Annotated[str, typer.Option(metavar="NAME", help="How to triangulate.")] = "best",
+    memory: Memory = None,
+    time_limit: TimeLimit = None,
+    json: Json = False,
+) -> None:
+    """Draw a model as a picture.
+
+    With evidence, each variable shows its posterior. Edges that moralising or triangulating adds are green.
+    """
+    from pgmstore.operations import drawing
+
+    name, model = source.open()
+    findings = evidence.read(source) if posteriors or evidence.is_given else None
+    drawing.draw(model, file, view, findings, source.names(around), heuristic, memory, time_limit)
+    _report_file(name, file, json)
+
+
+def describe(model: Network) -> str:
+    """A model's kind and size, in words."""
+    cells = sum(table.cells.size for table in model.tables)
+    sizes = map(counted, (len(model.variables), len(model.edges), cells), ("variable", "edge", "cell"))
+    return f"a {model.kind.title()} network of {', '.join(sizes)}"
+
+
+def _show_model(name: str, model: Network, json: bool) -> None:
+    title, comment = model.annotations.title, model.annotations.comment
+    if json:
+        about = {
+            "model": name,
+            "kind": model.kind,
+            "digest": model.digest,
+            "title": title,
+            "comment": comment,
+        }
+        print_json(about | {"variables": model.variables, "edges": model.edges})
+        return
+    say(f"{printable(name)}: {describe(model)}", bold=True)
+    say("\n".join(filter(None, [printable(title), comment, f"Digest {model.digest}"])) + "\n")
+    header, *rows = model.rows()
+    print_table(
+        list(map(str, header)), ([name, _shortened(str(states)), links] for name, states, links in rows)
+    )
+
+
+def _show_variable(name: str, model: Network, variable: str, json: bool) -> None:
+    about = model.annotations.variables.get(variable, Note())
+    if model.kind == "bayesian":
+        tables = [model.tables[model.variables.positions[variable]]]
+    else:
+        tables = [table for table in model.tables if variable in table.scope]
+    if json:
+        fields: dict[str, Any] = {"model": name, "variable": variable, "states": model.variables[variable]}
+        fields |= {"label": about.label, "comment": about.comment}
+        print_json(fields | {"tables": [{"scope": t.scope, "cells": t.cells.tolist()} for t in tables]})
+        return
+    say(printable(f"{variable} in {name}: {', '.join(model.variables[variable])}"), bold=True)
+    for remark in filter(None, [printable(about.label), about.comment]):
+        say(remark)
+    for table in tables:
+        header, *rows = table.rows()
+        say()
+        # An auditor reads these numbers, so they are given in full.
+        exact = ([str(cell) for cell in row] for row in rows)
+        print_table(list(map(str, header)), exact)
+
+
+def _shortened(text: str, limit: int = 60) -> str:
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def _report_file(name: str, file: Path, json: bool) -> None:
+    if json:
+        print_json({"model": name, "file": str(file)})
+    else:
+        note(printable(f"Wrote {name} to {file}."))

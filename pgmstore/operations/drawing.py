@@ -1,0 +1,68 @@
+"""Drawing a model, with the triangulation or the posteriors that the picture needs."""
+
+import os
+from collections.abc import Mapping
+from typing import Any, Final
+
+from pgmstore.errors import InvalidQueryError, suggest
+from pgmstore.formats.drawing import Edge, Mark, model_picture, tree_picture
+from pgmstore.formats.drawing_picture import Picture, picture_format
+from pgmstore.model.evidence import Evidence
+from pgmstore.model.structure import BayesianStructure, Structure
+from pgmstore.model.variables import Names
+from pgmstore.operations import run
+from pgmstore.operations.marginals import Marginals
+from pgmstore.operations.triangulate import Triangulate
+
+VIEWS: Final = ("model", "moral", "triangulation", "tree")
+
+
+def draw(
+    model: Structure,
+    path: str | os.PathLike[str] | None = None,
+    view: str = "model",
+    evidence: Mapping[Any, Any] | None = None,
+    around: Names = (),
+    heuristic: str = "best",
+    memory: int | None = None,
+    time_limit: float | None = None,
+) -> Picture:
+    """A picture of the model, its moral graph, its triangulation or its junction tree, saved if given a path.
+
+    With `evidence`, even `{}`, each variable shows its posterior. With `around`, only those variables and
+    their Markov blankets are drawn. The edges that moralising or triangulating adds are marked.
+    """
+    if view not in VIEWS:
+        raise InvalidQueryError(f"{view!r} is not a view. {suggest(view, VIEWS)}")
+    if path is not None:
+        picture_format(path)
+    centres = model.variables.find_all(around)
+    limits: dict[str, Any] = {"memory": memory, "time_limit": time_limit}
+    if view == "tree":
+        if evidence is not None or centres:
+            raise InvalidQueryError("A junction tree is drawn whole, and without posteriors.")
+        triangulation = run(model, Triangulate(heuristic), **limits)
+        picture = tree_picture(model, triangulation.cliques, triangulation.tree)
+    else:
+        edges: list[Edge] | None = None
+        added: list[Edge] = []
+        if view == "triangulation":
+            triangulation = run(model, Triangulate(heuristic), **limits)
+            edges, added = list(triangulation.edges), list(triangulation.fill_edges)
+        elif view == "moral" and isinstance(model, BayesianStructure):
+            edges, added = list(model.edges), [(one, other) for one, _, other in model.immoralities()]
+        only = model.markov_blanket(centres).union(centres) if centres else None
+        targets = [name for name in model.variables if only is None or name in only]
+        marks: dict[str, Mark] = dict.fromkeys(centres, "selected")
+        marks.update(dict.fromkeys(Evidence(model.variables, evidence).findings(), "observed"))
+        picture = model_picture(
+            model,
+            edges=edges,
+            posteriors=None if evidence is None else run(model, Marginals(targets, evidence), **limits),
+            marks=marks,
+            edge_marks=dict.fromkeys(added, "added"),
+            only=only,
+        )
+    if path is not None:
+        picture.write(path)
+    return picture
