@@ -1,0 +1,51 @@
+"""Running the examples on a page of the docs."""
+
+import contextlib
+import doctest
+import re
+import shlex
+import tempfile
+from pathlib import Path
+
+from typer.testing import CliRunner
+
+from pgmstore.cli import app
+
+ROOT = Path(__file__).parents[2]
+FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+
+
+def run_page(name):
+    """Run a page's `python` and `console` blocks in order, in an empty folder that has `examples/`.
+
+    The output after `>>>` or `$ pgmstore` must be what is printed, with `...` standing for anything.
+    """
+    text = (ROOT / "docs" / name).read_text()
+    blocks = list(re.finditer(r"^```(python|console)\n(.*?)^```$", text, re.MULTILINE | re.DOTALL))
+    assert blocks, f"{name} has no examples."
+    names, report = {"__name__": "__main__"}, []
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        Path("examples").symlink_to(ROOT / "examples")
+        for block in blocks:
+            language, code, line = *block.groups(), text.count("\n", 0, block.start(2))
+            if language == "console":
+                _run_commands(code)
+            elif code.startswith(">>>"):
+                test = doctest.DocTestParser().get_doctest(code, {}, name, name, line)
+                test.globs = names
+                runner = doctest.DocTestRunner(verbose=False, optionflags=FLAGS)
+                runner.run(test, out=report.append, clear_globs=False)
+            else:
+                exec(compile("\n" * line + code, name, "exec"), names)
+    assert not report, "".join(report)
+
+
+def _run_commands(transcript):
+    for example in re.split(r"^\$ ", transcript.replace("\\\n", ""), flags=re.MULTILINE)[1:]:
+        command, _, expected = example.partition("\n")
+        program, *arguments = shlex.split(command, comments=True)
+        assert program == "pgmstore", f"Put `{command}` in an `sh` block, which is not run."
+        outcome = CliRunner().invoke(app, arguments, catch_exceptions=False, prog_name=program)
+        shown = f"$ {command}\n{outcome.output}"
+        assert doctest.OutputChecker().check_output(expected, outcome.output, FLAGS), shown
+        assert outcome.exit_code == 0 or expected.strip() not in ("", "..."), shown
