@@ -45,6 +45,7 @@ _IN_FILE = token(
 _IN_VARIABLE = token(rf"{_TYPE}|type\s++(?!discrete)(?P<other>\w+)|{_PROPERTY}|(?P<close>\}})|;")
 _IN_PROBABILITY = token(rf"{_NUMBERS}|default\b(?P<default>[^;}}]*+);?|{_PROPERTY}|(?P<close>\}})|;")
 _ROW = token(rf"\(({_IN_PARENTHESES})\)([^;]*+);")
+_PLAIN_ROW = re.compile(r"\( ?([^)]*)\) *([^;]*);")
 _MATRIX = msgspec.json.Decoder(list[list[float]])
 _NAME = re.compile(r'"([^"]*)"|([^\s,|"]+)')
 _BARE = re.compile(r'(?!property\Z)(?:[^\s,|"(){};/]|/(?![/*]))+')
@@ -146,19 +147,19 @@ def _plain_rows(family: Family, text: str) -> Floats | None:
 
     Such rows can be put in order as text and decoded in one call, several times faster than one by one.
     """
-    rows = _ROW.findall(text)
+    rows = _PLAIN_ROW.findall(text.replace(", ", ",").replace(" )", ")"))
     if len(rows) != family.columns:
         return None
     try:
-        numbers = map(dict(rows).__getitem__, map(", ".join, product(*family.parents.values())))
-        table = np.array(_MATRIX.decode(f"[[{'],['.join(numbers)}]]"))
+        numbers = map(dict(rows).__getitem__, map(",".join, product(*family.parents.values())))
+        table = np.array(_MATRIX.decode(f"[[{'],['.join(numbers).replace(' ', ',')}]]"))
     except (KeyError, ValueError, msgspec.DecodeError):
         return None
     return table.T if table.shape == (len(rows), len(family.states)) else None
 
 
 def _any_rows(scanner: Scanner, family: Family, statements: list[re.Match[str]]) -> Floats:
-    rows = Rows(family)
+    rows, head = Rows(family), scanner.mark
     for statement in statements:
         scanner.mark = statement.start()
         if statement.lastgroup == "table":
@@ -169,7 +170,7 @@ def _any_rows(scanner: Scanner, family: Family, statements: list[re.Match[str]])
         for row in _ROW.finditer(scanner.text, *statement.span("rows")):
             scanner.mark = row.start()
             rows.add(_names(row[1], len(family.parents)), split_words(row[2]))
-    scanner.mark = statements[0].start() if statements else scanner.mark
+    scanner.mark = head
     return rows.table()
 
 

@@ -22,7 +22,8 @@ Attributes: TypeAlias = dict[str, re.Match[str]]
 # A string that is never closed runs to the end, so that no pattern has to try it twice.
 _STRING = r'"(?:[^"\\]++|\\.)*+"?'
 _WORD = r'[^\s(){}|=;:,"]++'
-_ATTRIBUTE = rf'(?P<key>{_WORD})\s*+=(?P<value>(?:[^;"{{}}]++|{_STRING})*+);'
+_SHORT_LIST = r'\([^(){}"\n]*+\)'  # aGrUM's bare states may hold a semicolon, as in [0;5[
+_ATTRIBUTE = rf'(?P<key>{_WORD})\s*+=(?P<value>(?:[^;"{{}}(]++|{_STRING}|{_SHORT_LIST}|\()*+);'
 
 _COMMENT = re.compile(rf"{_STRING}|(?P<comment>%[^\n]*+)", re.DOTALL)
 _IN_FILE = token(

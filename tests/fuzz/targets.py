@@ -1,0 +1,49 @@
+"""What must hold for any bytes at all, and the files that the fuzzer starts from."""
+
+from pgmstore import Annotations, BayesianNetwork, InvalidModelError, Note
+from pgmstore.formats import FORMATS, parse, serialize
+from pgmstore.formats.uai_evidence import parse_evidence
+from tests.data import DATA
+from tests.formats.texts import GARDEN, TEXTS, edited
+
+PARSERS = [*FORMATS, "uai_evidence"]
+
+ANNOTATED = BayesianNetwork(
+    reversed(GARDEN.tables), Annotations("A garden", 'It is "small";\n', {"mud": Note("Mud", "Wet", (1, 2))})
+)
+NOISY = """<noisymax id="n"><state id="a"/><state id="b"/><parents>hose</parents><strengths>1 0</strengths>
+<parameters>.8 .2 0 1 .1 .9</parameters></noisymax><deterministic id="d"><state id="a"/><state id="b"/>
+<parents>n</parents><resultingstates>b a</resultingstates></deterministic></nodes>"""
+ROWS = "<ENTRY><TABLE>0.2 0.8</TABLE></ENTRY><DEFAULT><TABLE>0.5 0.5</TABLE></DEFAULT>"
+
+# Edits of the garden's files, which reach what those files do not.
+DIALECTS = {
+    "bif": ("(no, mild)", "/* a */ default", "hose", '"hose"'),
+    "xmlbif": ("<TABLE>0.2 0.8</TABLE>", ROWS, "<BIF ", "<!DOCTYPE BIF [<!ELEMENT BIF ANY>]><BIF "),
+    "net": ('"yes" "no");', '"" ""); subtype = interval; state_values = (0 1 2);', "net\n", "class c\n"),
+    "xdsl": ("</nodes>", NOISY),
+    "uai": ("BAYES", "MARKOV # a comment"),
+    "json": ("bayesian", "markov", '["hose"],', '["hose"], "states": {"hose": ["no", "yes"]},'),
+}
+
+
+def seeds(name):
+    if name == "uai_evidence":
+        return [b"2 1 2 0 1", b"1\n1 1 0 # a comment"]
+    own = [TEXTS[name].encode(), edited(name, *DIALECTS[name]).encode(), serialize(ANNOTATED, name)]
+    return own + [
+        path.read_bytes() for path in sorted(DATA.glob(f"files/{name}/*")) if path.stat().st_size < 4096
+    ]
+
+
+def check(name, data):
+    """A parser raises nothing but `InvalidModelError`, and a model that it accepts survives being written."""
+    try:
+        if name == "uai_evidence":
+            parse_evidence(data, GARDEN.variables)
+            return
+        model = parse(data, name)
+        written = serialize(model, name)
+    except InvalidModelError:
+        return
+    assert parse(written, name) == model
