@@ -38,5 +38,12 @@ def default_author() -> str:
         return "unknown"
 
 
+def source_urls() -> dict[str, str]:
+    """The databases that a SELECT of cases may read, by name in lower case: each PGMSTORE_SOURCE_<NAME>."""
+    prefix = "PGMSTORE_SOURCE_"
+    names = [name for name in os.environ if name.startswith(prefix) and _variable(name)]
+    return {name.removeprefix(prefix).lower(): _variable(name) for name in names}
+
+
 def _variable(name: str) -> str:
     return os.environ.get(name, "").strip()

@@ -133,7 +133,7 @@ class CaseOperation(ShelvedOperation[Result], Generic[Result], frozen=True):
 
         match self.cases:
             case Sql(source, text):
-                with self.shelf.select(source, text, budget.seconds) as stream:
+                with self.shelf.select(source, text, budget) as stream:
                     yield stream
             case CaseSet(name):
                 yield Snapshot.load(self.shelf.case_set(name)[1], self.shelf).open(self.shelf, encoded)

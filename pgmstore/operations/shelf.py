@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Generic, Protocol, Self
 import msgspec
 
 from pgmstore.errors import InvalidQueryError
+from pgmstore.inference.budget import Budget
 from pgmstore.model.network import Network
 from pgmstore.operations.base import Operation, Result
 
@@ -32,7 +33,7 @@ class Shelf(Protocol):
     def case_set(self, reference: str) -> tuple[str, str]:
         """The `name@number` that a reference to a case set means now, and the name of its blob."""
 
-    def select(self, source: str, text: str, seconds: float) -> AbstractContextManager["Stream"]:
+    def select(self, source: str, text: str, budget: Budget) -> AbstractContextManager["Stream"]:
         """The rows of a SELECT on a source database."""
 
 

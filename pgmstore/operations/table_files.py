@@ -1,13 +1,17 @@
-"""Saving an operation's table of results."""
+"""Tables of any length as users get them: to stream, to save or to hold in memory."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
 from os import PathLike, fspath
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from pgmstore.formats.files import atomic_write
+from pgmstore.model.display import MAX_ROWS, Row, Tabular
 
 if TYPE_CHECKING:
     import pyarrow as pa
+
+Reader: TypeAlias = Callable[[], tuple["pa.Schema", Iterable["pa.RecordBatch"]]]
 
 
 def write_table(path: str | PathLike[str], schema: "pa.Schema", batches: Iterable["pa.RecordBatch"]) -> None:
@@ -17,3 +21,46 @@ def write_table(path: str | PathLike[str], schema: "pa.Schema", batches: Iterabl
     format = format_of(fspath(path))
     with atomic_write(path) as file:
         write_batches(file, format, schema, batches)
+
+
+class StreamedTable(Tabular):
+    """Rows that are read afresh each time, so that only `to_arrow` holds them all."""
+
+    def __init__(self, read: Reader) -> None:
+        self._read = read
+
+    @property
+    def schema(self) -> "pa.Schema":
+        return self._read()[0]
+
+    def batches(self) -> Iterator["pa.RecordBatch"]:
+        """The rows, a few thousand at a time."""
+        return iter(self._read()[1])
+
+    def to_arrow(self) -> "pa.Table":
+        """All the rows, in memory."""
+        import pyarrow as pa
+
+        schema, batches = self._read()
+        return pa.Table.from_batches(batches, schema)
+
+    def write(self, path: str | PathLike[str]) -> None:
+        """Write CSV, TSV or Parquet, maybe gzipped, as the name says. It appears whole or not at all."""
+        write_table(path, *self._read())
+
+    def serialize(self, format: str) -> Iterator[bytes]:
+        """What `write` would put in a file with the extension `format`, in pieces."""
+        from pgmstore.tables.writing import serialize_batches
+
+        return serialize_batches(format, *self._read())
+
+    def records(self) -> Iterator[dict[str, Any]]:
+        """The rows one by one, as Python values."""
+        for batch in self.batches():
+            for start in range(0, len(batch), MAX_ROWS):
+                yield from batch.slice(start, MAX_ROWS).to_pylist()
+
+    def rows(self) -> Iterator[Row]:
+        yield self.schema.names
+        for record in islice(self.records(), MAX_ROWS + 1):
+            yield ["" if cell is None else cell for cell in record.values()]

@@ -43,7 +43,7 @@ def open_file(
             except OSError as error:
                 raise InvalidQueryError(f"{name}: {error.strerror}.") from None
         with _blaming(name):
-            stream = _checked(_read(file, stack, expected, encoding, sheet))
+            stream = checked_columns(_read(file, stack, expected, encoding, sheet))
 
         def batches() -> Iterator[pa.RecordBatch]:
             with _blaming(name):
@@ -62,14 +62,14 @@ def open_frame(frame: Any) -> Stream:
         elif isinstance(frame, list | tuple) and frame and isinstance(frame[0], dict):
             frame = pa.Table.from_struct_array(pa.array(frame))
         if isinstance(frame, pa.Table):
-            return _checked(Stream(frame.schema.remove_metadata(), iter(frame.to_batches()), len(frame)))
+            return checked_columns(Stream(frame.schema.remove_metadata(), iter(frame.to_batches()), len(frame)))
         if not hasattr(frame, "__arrow_c_stream__"):
             raise InvalidQueryError(
                 f"Expected a path, an Arrow table, or a pandas or Polars frame, not a {type(frame).__name__}."
             )
         reader = pa.RecordBatchReader.from_stream(frame)
         rows = len(frame) if hasattr(frame, "__len__") else None
-        return _checked(Stream(reader.schema.remove_metadata(), iter(reader), rows))
+        return checked_columns(Stream(reader.schema.remove_metadata(), iter(reader), rows))
 
 
 def _from_pandas(frame: Any) -> pa.Table:
@@ -133,7 +133,7 @@ def _spooled(file: IO[bytes], stack: ExitStack) -> IO[bytes]:
     return copy
 
 
-def _checked(stream: Stream) -> Stream:
+def checked_columns(stream: Stream) -> Stream:
     names = stream.schema.names
     if len(stream.names) > MAX_COLUMNS:
         raise InvalidQueryError(f"It has {len(stream.names):,} columns, and the limit is {MAX_COLUMNS:,}.")

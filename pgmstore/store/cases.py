@@ -1,0 +1,64 @@
+"""The Store's calls on case sets."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from pgmstore.database import case_sets
+from pgmstore.database.case_sets import CaseSetVersion
+from pgmstore.database.references import checked_name
+from pgmstore.jobs.shelf import StoreShelf
+from pgmstore.store.base import StoreBase, signature
+
+if TYPE_CHECKING:
+    from pgmstore.operations.table_files import Reader, StreamedTable
+
+
+class CaseCalls(StoreBase):
+    @cached_property
+    def shelf(self) -> StoreShelf:
+        """Where operations keep their cases and answers."""
+        return StoreShelf(self._catalog)
+
+    def put_cases(self, name: str, cases: Any, message: str = "", author: str | None = None) -> CaseSetVersion:
+        """Store a file or a frame as the next version of a case set. If it is the newest already, return that."""
+        from pgmstore.operations.cases import open_local
+        from pgmstore.tables.snapshot import Snapshot
+
+        checked_name(name, "a case set's name")
+        author, message = signature(author, message)
+        with open_local(cases, expected=lambda cell: False) as stream:
+            snapshot = Snapshot.take(stream, self.shelf)
+        facts = {"row_count": snapshot.rows, "column_names": stream.names, "author": author, "message": message}
+        return case_sets.add(self._database, name, snapshot.save(self.shelf), **facts)
+
+    def case_set(self, ref: str) -> CaseSetVersion:
+        """The version that `name` or `name@3` means."""
+        return case_sets.find(self._database, ref)
+
+    def case_sets(self) -> list[CaseSetVersion]:
+        """The newest version of each case set."""
+        return case_sets.newest(self._database)
+
+    def case_set_versions(self, name: str) -> list[CaseSetVersion]:
+        """Newest first."""
+        return case_sets.versions(self._database, name)
+
+    def get_cases(self, ref: str) -> "StreamedTable":
+        """The rows of a case set, to `write`, to stream or to turn `to_arrow`."""
+        from pgmstore.operations.table_files import StreamedTable
+        from pgmstore.tables.snapshot import Snapshot
+
+        snapshot = Snapshot.load(self.case_set(ref).blob, self.shelf)
+
+        def read() -> Any:
+            stream = snapshot.open(self.shelf)
+            names = stream.names
+            return stream.schema.empty_table().select(names).schema, (batch.select(names) for batch in stream.batches)
+
+        return StreamedTable(read)
+
+    def remove_cases(self, name: str) -> None:
+        """Forget a case set. Jobs keep the cases that they read, and `prune` frees the rest."""
+        case_sets.versions(self._database, name, limit=1)
+        case_sets.remove(self._database, name)
