@@ -40,7 +40,9 @@ def put(database: Database, content: bytes, links: Sequence[str] = ()) -> str:
 def get(database: Database, name: str) -> bytes:
     rows = database.fetch(_CONTENT, blob=name)
     if not rows:
-        raise NotFoundError("These cases or answers are no longer in the store: they were pruned, or expired.")
+        raise NotFoundError(
+            "These cases or answers are no longer in the store: they were pruned, or expired."
+        )
     return bytes(rows[0][0])
 
 

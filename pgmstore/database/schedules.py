@@ -144,7 +144,9 @@ def every(database: Database) -> list[Schedule]:
     if not database.exists:
         return []
     with database.read() as connection:
-        return sorted((Schedule(*row) for row in connection.execute(schedules.select())), key=lambda one: one.name)
+        return sorted(
+            (Schedule(*row) for row in connection.execute(schedules.select())), key=lambda one: one.name
+        )
 
 
 def find(database: Database, name: str) -> Schedule:
@@ -152,7 +154,9 @@ def find(database: Database, name: str) -> Schedule:
     with database.read() as connection:
         if row := connection.execute(query).first():
             return Schedule(*row)
-    raise NotFoundError(f"There is no schedule {name!r}. {suggest(name, [one.name for one in every(database)])}")
+    raise NotFoundError(
+        f"There is no schedule {name!r}. {suggest(name, [one.name for one in every(database)])}"
+    )
 
 
 def update(database: Database, name: str, **values: Any) -> None:
@@ -204,7 +208,7 @@ def unattended(database: Database) -> list[tuple[str, datetime, str | None]]:
 
 
 class Lease:
-    """The right to take a run a step further. It lapses unless it is renewed, and then another may take it."""
+    """The right to take a run a step further. Unless it is renewed it lapses, and another may take it."""
 
     SECONDS: Final = 15
 
@@ -215,7 +219,9 @@ class Lease:
     @classmethod
     def take(cls, database: Database, name: str, due: datetime, job: str | None) -> "Lease | None":
         """None if the run is held, or has moved on since it was seen with this job."""
-        free = sa.and_(_is(name, due), _UNFINISHED, runs.c.leased_until <= now(), runs.c.job.is_not_distinct_from(job))
+        free = sa.and_(
+            _is(name, due), _UNFINISHED, runs.c.leased_until <= now(), runs.c.job.is_not_distinct_from(job)
+        )
         taking = runs.update().where(free).values(attempt=runs.c.attempt + 1, leased_until=now(cls.SECONDS))
         with database.write() as connection:
             attempt = connection.scalar(taking.returning(runs.c.attempt))
@@ -229,15 +235,19 @@ class Lease:
         self._update(leased_until=now(), **values)
 
     def finish(self, schedule: Schedule, summary: BulkSummary | None, **values: Any) -> None:
-        """A run that succeeds sets the columns that later ones must have, unless the schedule was replaced."""
+        """A run that succeeds sets the columns that later ones need, unless the schedule was replaced."""
         state = "failed" if values.get("error") else "succeeded"
         values |= {"state": state, "summary": msgspec.to_builtins(summary), "finished_at": now()}
         same = sa.and_(schedules.c.name == self._name, schedules.c.added_at == schedule.added_at)
         with self._database.write() as connection:
             connection.execute(sa.select(schedules.c.name).where(same).with_for_update())
-            finished = connection.execute(runs.update().where(self._held).values(**values).returning(runs.c.started_at)).first()
+            finished = connection.execute(
+                runs.update().where(self._held).values(**values).returning(runs.c.started_at)
+            ).first()
             if finished and summary and state == "succeeded" and finished.started_at >= schedule.added_at:
-                connection.execute(schedules.update().where(same).values(evidence_columns=summary.evidence_columns))
+                connection.execute(
+                    schedules.update().where(same).values(evidence_columns=summary.evidence_columns)
+                )
 
     def _update(self, **values: Any) -> bool:
         with self._database.write() as connection:
@@ -250,6 +260,13 @@ def _is(name: str, due: datetime) -> sa.ColumnElement[bool]:
 
 def _start(connection: sa.Connection, name: str, due: datetime, missed_since: datetime | None = None) -> bool:
     insert = insert_new(connection, runs).values(
-        schedule=name, due=due, missed_since=missed_since, state="running", started_at=now(), leased_until=now(), attempt=0, expired=False
+        schedule=name,
+        due=due,
+        missed_since=missed_since,
+        state="running",
+        started_at=now(),
+        leased_until=now(),
+        attempt=0,
+        expired=False,
     )
     return connection.execute(insert.returning(runs.c.due)).first() is not None

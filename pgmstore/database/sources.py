@@ -33,7 +33,12 @@ _POSTGRESQL_TYPES: Final = {
     "timestamp": pa.timestamp("us"),
     "timestamptz": pa.timestamp("us", "UTC"),
 }
-_SQLITE_READING: Final = (sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE)
+_SQLITE_READING: Final = (
+    sqlite3.SQLITE_SELECT,
+    sqlite3.SQLITE_READ,
+    sqlite3.SQLITE_FUNCTION,
+    sqlite3.SQLITE_RECURSIVE,
+)
 
 
 def source_key(source: str) -> str:
@@ -68,7 +73,10 @@ def _read_postgresql(url: URL, text: str, budget: Budget, stack: ExitStack, only
     import psycopg
     from psycopg.types.string import TextLoader
 
-    arguments: dict[str, Any] = {**url.translate_connect_args(username="user", database="dbname"), **url.query}
+    arguments: dict[str, Any] = {
+        **url.translate_connect_args(username="user", database="dbname"),
+        **url.query,
+    }
     connection = stack.enter_context(closing(psycopg.connect(**arguments)))
     connection.read_only = True
     stack.enter_context(_interrupting(connection.cancel_safe, budget))
@@ -94,7 +102,9 @@ def _read_sqlite(url: URL, text: str, budget: Budget, stack: ExitStack, only_col
     """A column of SQLite has no type of its own, so the rows wait in a file until all have been seen."""
     connection = sqlite3.connect(f"{Path(str(url.database)).as_uri()}?mode=ro", uri=True, timeout=60)
     stack.enter_context(closing(connection))
-    connection.set_authorizer(lambda action, *_: sqlite3.SQLITE_OK if action in _SQLITE_READING else sqlite3.SQLITE_DENY)
+    connection.set_authorizer(
+        lambda action, *_: sqlite3.SQLITE_OK if action in _SQLITE_READING else sqlite3.SQLITE_DENY
+    )
     stack.enter_context(_interrupting(connection.interrupt, budget))
     cursor = connection.execute(text)
     names = [column[0] for column in cursor.description or ()]

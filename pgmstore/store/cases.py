@@ -1,6 +1,5 @@
 """The Store's calls on case sets."""
 
-from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +10,7 @@ from pgmstore.jobs.shelf import StoreShelf
 from pgmstore.store.base import StoreBase, signature
 
 if TYPE_CHECKING:
-    from pgmstore.operations.table_files import Reader, StreamedTable
+    from pgmstore.operations.table_files import StreamedTable
 
 
 class CaseCalls(StoreBase):
@@ -20,8 +19,10 @@ class CaseCalls(StoreBase):
         """Where operations keep their cases and answers."""
         return StoreShelf(self._catalog)
 
-    def put_cases(self, name: str, cases: Any, message: str = "", author: str | None = None) -> CaseSetVersion:
-        """Store a file or a frame as the next version of a case set. If it is the newest already, return that."""
+    def put_cases(
+        self, name: str, cases: Any, message: str = "", author: str | None = None
+    ) -> CaseSetVersion:
+        """Store a file or a frame as a case set's next version. If it is the newest already, return that."""
         from pgmstore.operations.cases import open_local
         from pgmstore.tables.snapshot import Snapshot
 
@@ -29,7 +30,12 @@ class CaseCalls(StoreBase):
         author, message = signature(author, message)
         with open_local(cases, expected=lambda cell: False) as stream:
             snapshot = Snapshot.take(stream, self.shelf)
-        facts = {"row_count": snapshot.rows, "column_names": stream.names, "author": author, "message": message}
+        facts = {
+            "row_count": snapshot.rows,
+            "column_names": stream.names,
+            "author": author,
+            "message": message,
+        }
         return case_sets.add(self._database, name, snapshot.save(self.shelf), **facts)
 
     def case_set(self, ref: str) -> CaseSetVersion:
@@ -54,7 +60,9 @@ class CaseCalls(StoreBase):
         def read() -> Any:
             stream = snapshot.open(self.shelf)
             names = stream.names
-            return stream.schema.empty_table().select(names).schema, (batch.select(names) for batch in stream.batches)
+            return stream.schema.empty_table().select(names).schema, (
+                batch.select(names) for batch in stream.batches
+            )
 
         return StreamedTable(read)
 

@@ -62,7 +62,9 @@ def open_frame(frame: Any) -> Stream:
         elif isinstance(frame, list | tuple) and frame and isinstance(frame[0], dict):
             frame = pa.Table.from_struct_array(pa.array(frame))
         if isinstance(frame, pa.Table):
-            return checked_columns(Stream(frame.schema.remove_metadata(), iter(frame.to_batches()), len(frame)))
+            return checked_columns(
+                Stream(frame.schema.remove_metadata(), iter(frame.to_batches()), len(frame))
+            )
         if not hasattr(frame, "__arrow_c_stream__"):
             raise InvalidQueryError(
                 f"Expected a path, an Arrow table, or a pandas or Polars frame, not a {type(frame).__name__}."
@@ -134,12 +136,24 @@ def _spooled(file: IO[bytes], stack: ExitStack) -> IO[bytes]:
 
 
 def checked_columns(stream: Stream) -> Stream:
+    """The table, if its columns are allowed, with types that come back from Parquet as they went in."""
     names = stream.schema.names
     if len(stream.names) > MAX_COLUMNS:
         raise InvalidQueryError(f"It has {len(stream.names):,} columns, and the limit is {MAX_COLUMNS:,}.")
     if len(set(names)) < len(names):
         raise InvalidQueryError(f"Two columns have the name {repeated(names)!r}.")
-    return stream
+    schema = pa.schema(field.with_type(_storable(field.type)) for field in stream.schema)
+    if schema == stream.schema:
+        return stream
+    return Stream(schema, (batch.cast(schema) for batch in stream.batches), stream.rows)
+
+
+def _storable(kind: pa.DataType) -> pa.DataType:
+    if not pa.types.is_dictionary(kind):
+        return kind
+    if kind.value_type in (pa.string(), pa.large_string(), pa.string_view()):
+        return pa.dictionary(pa.int32(), pa.string(), kind.ordered)
+    return kind.value_type
 
 
 @contextmanager

@@ -174,6 +174,17 @@ def test_frames_keep_their_types(frame, format, tmp_path):
     assert list(getattr(pd, f"read_{format}")(tmp_path / f"out.{format}")["MAP(G)"]) == ["A", "C"]
 
 
+@pytest.mark.parametrize("format", ["csv", "parquet"])
+def test_categorical_columns(format, tmp_path):
+    for frame in (
+        pl.DataFrame({"D": ["Easy", None], "I": ["Intelligent", None]}).cast(pl.Categorical),
+        pd.DataFrame({"D": ["Easy", None], "I": ["Intelligent", None], "n": [1, 2]}).astype("category"),
+    ):
+        run(student(), Bulk(GRADE, frame)).write(tmp_path / f"out.{format}")
+        written = getattr(pd, f"read_{format}")(tmp_path / f"out.{format}")
+        assert list(written["P(G=A)"]) == pytest.approx([EASY_AND_BRIGHT, PRIOR])
+
+
 def test_a_long_result_waits_on_disk_and_outlives_its_file(monkeypatch, file, tmp_path):
     monkeypatch.setattr(bulk, "_HELD_FOR_A_FILE", 3000)
     monkeypatch.setattr(bulk_scorer, "_MOST_ROWS", 16)
