@@ -10,6 +10,7 @@ from pgmstore.errors import InvalidModelError
 from pgmstore.formats.cells import distributions, format_rows, split_words
 from pgmstore.formats.draft import Draft
 from pgmstore.formats.family import Family, Rows
+from pgmstore.formats.limits import require_size
 from pgmstore.formats.properties import add_properties, escape, format_properties, parse_properties, unescape
 from pgmstore.formats.refusals import unsupported, unwritable
 from pgmstore.formats.text import (
@@ -135,6 +136,7 @@ def _add_table(scanner: Scanner, draft: Draft, head: re.Match[str], statements: 
     family = draft.family(names[0], names[1:])
     only = statements[0] if len(statements) == 1 else None
     if only and only.lastgroup == "table":
+        scanner.mark = only.start("table")
         values = family.child_slowest(split_words(only["table"]))
     else:
         plain = _plain_rows(family, only["rows"]) if only and only.lastgroup == "rows" else None
@@ -194,6 +196,9 @@ def serialize(model: BayesianNetwork) -> str:
     lines = [f"network {title} {{" if title.isascii() and title.isidentifier() else f'network "{title}" {{']
     lines += [*_property_lines(Note(comment=annotations.comment)), "}"]
     states = {name: list(map(_spell, states)) for name, states in model.variables.items()}
+    # Every row spells its parents' states, so the labels can be far larger than the model.
+    widths = {name: min(map(len, own)) + len(", ") for name, own in states.items()}
+    require_size(sum(cpd.values.shape[1] * sum(widths[p] for p in cpd.parents) for cpd in model.tables))
     for name, own in states.items():
         lines += [f"variable {_spell(name)} {{", f"  type discrete [ {len(own)} ] {{ {', '.join(own)} }};"]
         lines += [*_property_lines(annotations.variables.get(name, Note())), "}"]

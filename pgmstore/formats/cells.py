@@ -4,9 +4,12 @@ import msgspec
 import numpy as np
 
 from pgmstore.errors import InvalidModelError
-from pgmstore.formats.text import excerpt
+from pgmstore.formats.limits import require_size
+from pgmstore.formats.text import NotANumber
 from pgmstore.model.network import Network
 from pgmstore.model.table import Floats, Table
+
+_ROWS_AT_ONCE = 2**14
 
 
 def split_words(text: str) -> list[str]:
@@ -19,8 +22,7 @@ def parse_cells(words: list[str], count: int, owner: str) -> Floats:
     try:
         cells = np.array(words, dtype=np.float64)
     except ValueError:
-        word = next(word for word in words if not is_number(word))
-        raise InvalidModelError(f"{owner} has {excerpt(word)}, which is not a number.") from None
+        raise NotANumber(next(word for word in words if not is_number(word)), owner) from None
     if len(cells) != count:
         raise InvalidModelError(f"{owner} has {len(cells):,} numbers, but needs {count:,}.")
     return cells
@@ -45,11 +47,12 @@ def distributions(model: Network, cpd: Table) -> Floats:
 
 
 def format_rows(rows: Floats, separator: str = " ") -> list[str]:
-    """Each row of a matrix, as the shortest decimals that read back the same."""
-    return (
-        msgspec.json.encode(rows.tolist())[2:-2]
-        .decode()
-        .replace("],[", "\n")
-        .replace(",", separator)
-        .split("\n")
-    )
+    """Each row of a matrix, as the shortest decimals that read back the same.
+
+    It goes by pieces, so that a table too large for a file is refused before it fills the memory.
+    """
+    pieces, size = [], 0
+    for start in range(0, len(rows), _ROWS_AT_ONCE):
+        pieces.append(msgspec.json.encode(rows[start : start + _ROWS_AT_ONCE].tolist())[2:-2].decode())
+        require_size(size := size + len(pieces[-1]) - 2 * pieces[-1].count("["))
+    return [row for piece in pieces for row in piece.replace("],[", "\n").replace(",", separator).split("\n")]

@@ -1,5 +1,6 @@
 """Models to and from pgmpy and pyAgrum. Neither is imported until a model is converted to it."""
 
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -76,7 +77,7 @@ def from_pyagrum(model: Any) -> Network:
 
 def to_pyagrum(model: Network) -> Any:
     """The model as a pyAgrum `BayesNet` or `MarkovRandomField`, which multiplies factors of equal scope."""
-    import pyagrum
+    pyagrum = import_module("pyagrum")
 
     network = (pyagrum.BayesNet if model.kind == "bayesian" else pyagrum.MarkovRandomField)()
     network.setProperty("name", model.annotations.title)

@@ -11,7 +11,7 @@ from xml.parsers import expat
 from pgmstore.errors import InvalidModelError
 from pgmstore.formats.limits import MAX_DEPTH, Tally
 from pgmstore.formats.refusals import unwritable
-from pgmstore.formats.text import ENCODING_HINT, Malformed, decode
+from pgmstore.formats.text import ENCODING_HINT, Malformed, NotANumber, decode
 
 DECLARATION: Final = '<?xml version="1.0" encoding="UTF-8"?>'
 
@@ -63,6 +63,8 @@ class Element:
             yield
         except Malformed:
             raise
+        except NotANumber as error:
+            raise Malformed(str(error), self.line + self.text.count("\n", 0, error.find(self.text))) from None
         except InvalidModelError as error:
             raise Malformed(str(error), self.line) from None
 

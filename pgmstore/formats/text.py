@@ -19,6 +19,19 @@ class Malformed(InvalidModelError):
         self.line = line
 
 
+class NotANumber(InvalidModelError):
+    """A word in a table, which may run over many lines."""
+
+    def __init__(self, word: str, owner: str) -> None:
+        super().__init__(f"{owner} has {excerpt(word)}, which is not a number.")
+        self.word = word
+
+    def find(self, text: str, start: int = 0) -> int:
+        """Where the word stands in the text."""
+        match = re.compile(rf"(?<![\w.]){re.escape(self.word[:100])}(?![\w.])").search(text, start)
+        return match.start() if match else start
+
+
 def decode(data: bytes, encoding: str | None) -> str:
     """The text, with plain newlines. Stray bytes become `UNDECODED`, which matters only in a name."""
     try:
@@ -78,7 +91,8 @@ class Scanner:
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if isinstance(error, InvalidModelError) and not isinstance(error, Malformed):
-            raise Malformed(str(error), self.line_at(self.mark)) from None
+            place = error.find(self.text, self.mark) if isinstance(error, NotANumber) else self.mark
+            raise Malformed(str(error), self.line_at(place)) from None
 
 
 def token(pattern: str) -> re.Pattern[str]:

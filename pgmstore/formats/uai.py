@@ -4,6 +4,7 @@ It has no names, so we list them in comments after the last table, which other p
 """
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
@@ -14,7 +15,7 @@ import numpy as np
 from pgmstore.errors import InvalidModelError
 from pgmstore.formats.cells import aligned_cells, distributions, format_rows, is_number, parse_cells
 from pgmstore.formats.limits import Tally
-from pgmstore.formats.text import Malformed, decode, excerpt
+from pgmstore.formats.text import Malformed, NotANumber, decode, excerpt
 from pgmstore.model.bayesian import BayesianNetwork
 from pgmstore.model.cpd import TabularCPD
 from pgmstore.model.factor import Factor
@@ -57,7 +58,8 @@ class Words:
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if isinstance(error, InvalidModelError) and not isinstance(error, Malformed):
-            word = next(islice(re.finditer(r"\S+", self._text), self._mark, None), None)
+            place = self._words.index(error.word, self._mark) if isinstance(error, NotANumber) else self._mark
+            word = next(islice(re.finditer(r"\S+", self._text), place, None), None)
             start = word.start() if word else len(self._text.rstrip())
             raise Malformed(str(error), self._text.count("\n", 0, start) + 1) from None
 
@@ -89,6 +91,10 @@ def _read_variables(words: Words, tally: Tally) -> Variables:
     tally.add("variables", count)
     sizes = [words.integer("a variable's number of states") for _ in range(count)]
     tally.add("states", sum(sizes))
+    return _numbered(sizes)
+
+
+def _numbered(sizes: Sequence[int]) -> Variables:
     return Variables.declare({str(number): size for number, size in enumerate(sizes)})
 
 
@@ -160,7 +166,7 @@ def serialize(model: Network) -> str:
     # Not every reader knows exponents.
     text = "\n".join([*lines, *tables, ""])
     text = _EXPONENT.sub(lambda match: np.format_float_positional(float(match[0]), trim="0"), text)
-    if list(variables.items()) != list(Variables.declare(dict(enumerate(variables.sizes))).items()):
+    if list(variables.items()) != list(_numbered(variables.sizes).items()):
         text += "".join(
             f"{_NAMES_PREFIX}{msgspec.json.encode(item).decode()}\n" for item in variables.items()
         )

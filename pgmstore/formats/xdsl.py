@@ -37,9 +37,9 @@ def parse(data: bytes, encoding: str | None) -> BayesianNetwork:
             if node.attributes.get("dynamic", "contemporal") != "contemporal":
                 raise unsupported(name, "temporal")
             draft.add_variable(name, [state.attribute("id") for state in node.all("state")], node.line)
-    for dynamic in root.all("dynamic"):
-        for node in dynamic.children:
-            raise Malformed(str(unsupported(node.attribute("id"), "temporal")), node.line)
+    if dynamic := root.optional("dynamic"):
+        first = next(iter(dynamic.children), dynamic)
+        raise Malformed(str(unsupported(first.attributes.get("id", "<dynamic>"), "temporal")), first.line)
     for node in nodes:
         with node.blamed():
             family = draft.family(node.attribute("id"), node.text_of("parents").split())

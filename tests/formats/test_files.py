@@ -7,7 +7,7 @@ import tracemalloc
 import pytest
 
 from pgmstore import InvalidModelError, NotFoundError, read, write
-from pgmstore.formats import FORMATS, limits, parse
+from pgmstore.formats import FORMATS, limits, parse, serialize
 from pgmstore.formats.files import atomic_write
 from tests.formats.texts import GARDEN, TEXTS, edited, parsed, refusal
 from tests.models import loop
@@ -104,6 +104,12 @@ def test_a_model_too_large_to_read_back_is_not_written(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "MAX_BYTES", 100)
     with pytest.raises(InvalidModelError, match="larger than the limit"):
         write(GARDEN, tmp_path / "a.bif")
+
+
+def test_labels_too_large_for_a_file_are_never_spelt_out():
+    model = parse(wide_bif(16).replace("a, b", f"{'a' * 10**4}, {'b' * 10**4}").encode(), "bif")
+    with pytest.raises(InvalidModelError, match="larger than the limit"):
+        serialize(model, "bif")
 
 
 def wide_bif(parents):

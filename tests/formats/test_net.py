@@ -88,6 +88,7 @@ def test_annotations():
         (("potential (hose) { data = (0.2 0.8); }", ""), 5, "'hose' has no table"),
         (("(hose)", "(hose season)"), 11, "exactly one node"),
         (("(0.7 0.3)", "(0.7)"), 15, "has 11 numbers, but needs 12"),
+        (("(0.9 0.1)", "(0.9 a)"), 16, "'a', which is not a number"),
         (("(0.7 0.3)", "(0 0)"), 13, "sums to 0, not 1, in the column hose=yes, season=mild"),
         (("(0.7 0.3)", "(-7 -3)"), 13, "not negative"),
         (("(0.7 0.3)", "(1e308 1e308)"), 13, "not 1"),

@@ -47,7 +47,7 @@ def test_names_that_no_longer_fit_are_refused():
         (("3 0 1 2", "3 0 1 3"), 7, "no variable 3"),
         (("3 0 1 2", "3 0 1 1"), 7, "lists a variable twice"),
         (("12\n", "11\n"), 13, "declares 11 numbers, but its scope needs 12"),
-        (("0.7 0.3", "0.7 x"), 14, "'x', which is not a number"),
+        (("0.7 0.3", "0.7\nx"), 15, "'x', which is not a number"),
         (("0.7 0.3", "0.7 -1"), 14, "not negative"),
         (("0.7 0.3", "0.7"), 14, "ends before it has given all of table 2"),
         (("0.1\n", "0.1\nBAYES"), 15, "Expected the end of the file"),

@@ -47,6 +47,7 @@ def test_names_hold_punctuation():
         (("<NAME>mud</NAME>", ""), 7, "<variable> has no <name>"),
         (("<GIVEN>hose", "<GIVEN>house"), 10, "'house' is not a variable"),
         (("0.7 0.3", "0.7"), 11, "has 11 numbers, but needs 12"),
+        (("0.7 0.3", "0.7\n\n?"), 13, "'?', which is not a number"),
         (("DEFINITION", "PROBABILITY"), 10, "not 1"),
         (("</NETWORK>", "</NETWORK><NETWORK/>"), 13, "more than one <network>"),
         (("</BIF>\n", ""), 14, "not well-formed XML"),
