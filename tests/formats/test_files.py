@@ -6,7 +6,7 @@ import tracemalloc
 
 import pytest
 
-from pgmstore import InvalidModelError, NotFoundError, read, write
+from pgmstore import BayesianNetwork, InvalidModelError, NotFoundError, read, write
 from pgmstore.formats import FORMATS, limits, parse, serialize
 from pgmstore.formats.files import atomic_write
 from tests.formats.texts import GARDEN, TEXTS, edited, parsed, refusal
@@ -107,7 +107,8 @@ def test_a_model_too_large_to_read_back_is_not_written(tmp_path, monkeypatch):
 
 
 def test_labels_too_large_for_a_file_are_never_spelt_out():
-    model = parse(wide_bif(16).replace("a, b", f"{'a' * 10**4}, {'b' * 10**4}").encode(), "bif")
+    states = {f"v{place}": ["a" * 10**4, "b" * 10**4] for place in range(16)}
+    model = BayesianNetwork.from_edges([(parent, "child") for parent in states], states)
     with pytest.raises(InvalidModelError, match="larger than the limit"):
         serialize(model, "bif")
 
