@@ -45,5 +45,10 @@ def source_urls() -> dict[str, str]:
     return {name.removeprefix(prefix).lower(): _variable(name) for name in names}
 
 
+def source_key(source: str) -> str:
+    """A source's name as `source_urls` has it."""
+    return source.strip().lower().replace("-", "_")
+
+
 def _variable(name: str) -> str:
     return os.environ.get(name, "").strip()

@@ -35,7 +35,7 @@ COMMANDS: Final = {
     "log": "history.log",
     "diff": "history.diff",
     "blame": "history.blame",
-    "impact": "bulk.impact",
+    "impact": "impact.impact",
     "alias": "history.alias",
     "archive": "history.archive",
     "verify": "audit.verify",

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from pgmstore.database.connection import Database
 from pgmstore.database.schema import UtcTime, metadata
 from pgmstore.database.statements import Prepared, among, insert_new, now
-from pgmstore.errors import NotFoundError
+from pgmstore.errors import NotFoundError, UnavailableError
 
 blobs: Final = sa.Table(
     "pgm_blobs",
@@ -32,6 +32,11 @@ def put(database: Database, content: bytes, links: Sequence[str] = ()) -> str:
     name = _name_of(content)
     if not database.execute(_RENEW, blob=name):
         with database.write() as connection:
+            present = connection.scalar(sa.select(sa.func.count()).where(among(blobs.c.name, links)))
+            if present != len(set(links)):
+                raise UnavailableError(
+                    "A prune removed some of these rows while they were being stored. Try again."
+                )
             row = {"name": name, "links": " ".join(dict.fromkeys(links)), "content": content}
             connection.execute(insert_new(connection, blobs).values(put_at=now()), row)
     return name

@@ -15,7 +15,7 @@ from sqlalchemy import URL
 from pgmstore.database.engines import parse_url
 from pgmstore.errors import InvalidQueryError, NotFoundError, PgmstoreError, UnavailableError, suggest
 from pgmstore.inference.budget import Budget
-from pgmstore.settings import source_urls
+from pgmstore.settings import source_key, source_urls
 from pgmstore.tables.reading import checked_columns
 from pgmstore.tables.stream import Stream
 
@@ -39,11 +39,6 @@ _SQLITE_READING: Final = (
     sqlite3.SQLITE_FUNCTION,
     sqlite3.SQLITE_RECURSIVE,
 )
-
-
-def source_key(source: str) -> str:
-    """A source's name as the settings have it."""
-    return source.strip().lower().replace("-", "_")
 
 
 @contextmanager

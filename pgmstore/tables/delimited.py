@@ -58,7 +58,9 @@ def read_delimited(file: IO[bytes], encoding: str, expected: Expected) -> Stream
     if not guesses:
         raise InvalidQueryError("It has no header: the first row must name the columns.")
     best = max(guesses, key=lambda guess: (guess.has_expected_name, guess.regularity))
-    sheet = Sheet(best.header, best.below, short_rows_are_faults=best.dialect.delimiter == " ")
+    # Between spaces no one can tell which cell is missing. Elsewhere only a lone cell, a footer, is suspect.
+    width = len(best.header)
+    sheet = Sheet(best.header, best.below, width if best.dialect.delimiter == " " else min(width - 1, 2))
     body = top[sum(map(len, sample[: best.header_ends_on])) :]
     return Stream(sheet.schema, _batches(text, body, best.header_ends_on, best.dialect, sheet))
 

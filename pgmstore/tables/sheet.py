@@ -41,9 +41,9 @@ def find_header(rows: Sequence[Row], expected: Expected) -> int | None:
 class Sheet:
     """The columns under a header. One with neither a name nor any cell in the sample is a margin."""
 
-    def __init__(self, header: Row, sample: Sequence[Row], short_rows_are_faults: bool = False) -> None:
+    def __init__(self, header: Row, sample: Sequence[Row], least_cells: int = 0) -> None:
         self.width = len(header)
-        self._short_rows_are_faults = short_rows_are_faults
+        self._least_cells = least_cells
         self._names = {
             place: name.strip() or f"column {place + 1}"
             for place, name in enumerate(header)
@@ -70,7 +70,7 @@ class Sheet:
     def _fault(self, row: Row) -> str | None:
         if len(row) > self.width and _filled(row[self.width :]):
             return _TOO_MANY
-        return _TOO_FEW if len(row) < self.width and self._short_rows_are_faults else None
+        return _TOO_FEW if len(row) < self._least_cells else None
 
 
 def _filled(row: Row) -> int:

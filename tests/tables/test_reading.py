@@ -102,6 +102,10 @@ def test_a_row_with_too_many_cells_keeps_its_place_and_says_so():
     assert ["more cells" in (fault or "") for fault in columns[FAULT]] == [False, False, False, True, False]
 
 
+def test_a_footer_is_not_a_case():
+    assert "fewer cells" in read(CLEAN + "(3 rows)\n")[FAULT][3]
+
+
 @pytest.mark.parametrize("rest", ["", '011,Easy,"Dumb\n012,Easy,Dumb\n'])
 def test_an_unclosed_quote_does_not_swallow_rows(rest):
     with pytest.raises(InvalidQueryError, match="Line 5 has a quotation mark"):

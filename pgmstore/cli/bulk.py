@@ -1,0 +1,141 @@
+"""The command that puts a question to every row of a table."""
+
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+
+import typer
+
+from pgmstore.cli.bulk_options import (
+    BulkOptions,
+    CaseEncoding,
+    Output,
+    Sheet,
+    SourceName,
+    SqlText,
+    Targets,
+    check_output,
+    deliver,
+    describe,
+    named_cases,
+    selected_cases,
+)
+from pgmstore.cli.options import with_option_groups
+from pgmstore.cli.output import note, print_json, say
+from pgmstore.cli.running import Request
+from pgmstore.cli.source import Source, open_store
+from pgmstore.errors import InvalidModelError, InvalidQueryError
+from pgmstore.model.network import Network
+from pgmstore.operations.cases import CaseOperation, CaseSet, Sql
+
+if TYPE_CHECKING:
+    from pgmstore.jobs.job import Job
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class CaseRequest(Request):
+    """A request with cases, which are what `--encoding` is then about."""
+
+    encoding: CaseEncoding = None
+    sheet: Sheet = None
+    source: SourceName = None
+    sql: SqlText = None
+    model_encoding: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The model file's encoding, if not UTF-8.")
+    ] = None
+
+    def open(self) -> tuple[str, Network]:
+        return self.open_model(self.model)
+
+    def open_model(self, model: str) -> tuple[str, Network]:
+        try:
+            return Source(model, self.as_of, self.format, self.model_encoding).open()
+        except InvalidModelError as error:
+            raise InvalidModelError(str(error).replace("--encoding", "--model-encoding")) from None
+
+    @contextmanager
+    def outcome(self, operation: CaseOperation[Result]) -> Iterator[tuple[Result, Any]]:
+        """As `run`, but with a progress bar, and with the store open for as long as rows are being read."""
+        is_local = self.is_file or self.estimate
+        if is_local and self.is_file and not isinstance(operation.cases, CaseSet | Sql):
+            yield self.run(operation)
+            return
+        with open_store() as store:
+            if is_local:
+                yield self.run(operation.unpack(store.shelf))
+                return
+            job = self.submit(store, operation)
+            started = time.monotonic()
+            if sys.stderr.isatty() and not job.wait(min(0.5, self.timeout or 0.5)):
+                _show_progress(job, started + (self.timeout or float("inf")))
+            result = job.result(timeout=self.timeout and max(self.timeout + started - time.monotonic(), 0))
+            if not self.json:
+                note(f"{job.version.ref}, job {job.id}{', from the cache' if job.cached else ''}")
+            yield result, job.view()
+
+
+@with_option_groups
+def bulk(
+    request: CaseRequest,
+    cases: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="CASES",
+            help="A CSV, Parquet or xlsx file, - for standard input, or a case set. Leave it out with --sql.",
+        ),
+    ] = None,
+    targets: Targets = None,
+    *,
+    options: BulkOptions,
+    output: Output = None,
+) -> None:
+    """Answer a query for every row of a table.
+
+    A column named after a variable is evidence, and a blank cell is unobserved. Other columns, and those of
+    the targets, are carried to the output. A row that cannot be answered says why in `error`; the exit status
+    is 1 only if no row could be. Without -o the rows go to standard output as CSV.
+    """
+    table: Any = selected_cases(request.source, request.sql)
+    if table and cases:
+        targets = [cases, *(targets or ())]
+    elif cases:
+        table = named_cases(cases, request.encoding, request.sheet)
+    elif not table:
+        raise typer.BadParameter("Give CASES, or --source and --sql.")
+    if request.detach and output:
+        raise typer.BadParameter(
+            "--detach writes no file. Fetch it later with `pgmstore jobs wait ID -o FILE`."
+        )
+    check_output(output)
+    with request.outcome(options.operation(request, targets, table)) as (result, record):
+        summary = result.summary
+        if output or not request.json:
+            deliver(result, summary.rows, output)
+        if request.json:
+            print_json(record)
+        else:
+            say(describe(summary, output), err=output is None)
+    if summary.first_error and summary.errors == summary.rows:
+        raise InvalidQueryError(f"No row could be answered. The first: {summary.first_error.message}")
+
+
+def _show_progress(job: "Job", deadline: float) -> None:
+    """Rows, rate and time left, until the job ends or the time is up."""
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
+
+    columns = BarColumn(), TextColumn("{task.description}"), TimeRemainingColumn()
+    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task("Waiting for the cases to be read", total=None)
+        while time.monotonic() < deadline and not job.wait(0.25):
+            if progress := job.progress():
+                rate = f", {speed:,.0f} a second" if (speed := bar.tasks[0].speed) else ""
+                text = f"{progress.done:,} of {progress.total:,} rows{rate}"
+                if bar.tasks[0].total is None:  # rows from the cache would inflate the rate
+                    bar.reset(task, total=progress.total, completed=progress.done)
+                bar.update(task, completed=progress.done, description=text)

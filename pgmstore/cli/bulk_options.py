@@ -1,0 +1,124 @@
+"""What `bulk`, `impact` and `schedule` share: their options, and how a table of answers is delivered."""
+
+import sys
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Annotated, Any, Final
+
+import typer
+
+from pgmstore.cli.evidence import EvidenceOptions
+from pgmstore.cli.options import Engine
+from pgmstore.cli.output import counted, note, print_table, printable
+from pgmstore.cli.source import Source, is_file
+from pgmstore.errors import NotFoundError
+from pgmstore.operations.bulk import Bulk
+from pgmstore.operations.bulk_result import BulkSummary
+from pgmstore.operations.cases import CaseFile, CaseSet, Sql
+from pgmstore.operations.map import MAP
+from pgmstore.operations.marginals import Marginals
+from pgmstore.operations.probability import Probability
+from pgmstore.operations.table_files import StreamedTable
+
+_ROWS_ON_A_TERMINAL: Final = 20
+
+Targets = Annotated[
+    list[str] | None, typer.Argument(metavar="TARGET", help="The variables to ask about; by default, all.")
+]
+Keep = Annotated[
+    list[str] | None,
+    typer.Option(metavar="COLUMN", help="Carry this column, and do not use it as evidence. Repeatable."),
+]
+CaseEncoding = Annotated[
+    str | None, typer.Option(metavar="NAME", help="The encoding of the file of cases, if not UTF-8.")
+]
+Sheet = Annotated[str | None, typer.Option(metavar="NAME", help="The workbook's sheet that has the cases.")]
+SourceName = Annotated[
+    str | None, typer.Option("--source", metavar="NAME", help="The database for --sql: PGMSTORE_SOURCE_NAME.")
+]
+SqlText = Annotated[
+    str | None, typer.Option(metavar="TEXT", help="A SELECT on --source that gives the cases.")
+]
+Output = Annotated[
+    Path | None,
+    typer.Option("--output", "-o", metavar="FILE", help="A .csv, .tsv or .parquet file, maybe .gz."),
+]
+
+
+@dataclass(frozen=True)
+class BulkOptions(EvidenceOptions):
+    """What to ask of each case. Evidence that is given here applies to them all."""
+
+    most_probable: Annotated[
+        bool, typer.Option("--map", help="The most probable joint state of the targets.")
+    ] = False
+    probability: Annotated[
+        bool, typer.Option("--probability", help="The probability of each case's evidence.")
+    ] = False
+    keep: Keep = None
+    engine: Engine = None
+
+    def operation(self, model: Source, targets: list[str] | None, cases: Any) -> Bulk:
+        if self.probability and (self.most_probable or targets):
+            raise typer.BadParameter("--probability takes neither targets nor --map.")
+        evidence, keep = self.read(model), tuple(self.keep or ())
+        if self.probability:
+            return Bulk(Probability(evidence, engine=self.engine), cases, keep)
+        question = MAP if self.most_probable else Marginals
+        return Bulk(question(tuple(targets or ()), evidence, engine=self.engine), cases, keep)
+
+
+def named_cases(text: str, encoding: str | None, sheet: str | None) -> CaseFile | CaseSet:
+    """A file (anything with a dot or a slash), `-` for standard input, or else a case set."""
+    return case_file(text, encoding, sheet) if text == "-" or is_file(text) else CaseSet(text)
+
+
+def case_file(path: str, encoding: str | None, sheet: str | None) -> CaseFile:
+    return CaseFile(sys.stdin.buffer if path == "-" else path, encoding, sheet)
+
+
+def selected_cases(source: str | None, sql: str | None) -> Sql | None:
+    if (source is None) != (sql is None):
+        raise typer.BadParameter("--source and --sql go together.")
+    return None if source is None or sql is None else Sql(source, sql)
+
+
+def check_output(path: Path | None) -> None:
+    """Refuse a name or a folder that will not do, before the work rather than after it."""
+    if path is not None:
+        from pgmstore.tables.writing import format_of
+
+        format_of(path)
+        if not path.resolve().parent.is_dir():
+            raise NotFoundError(f"There is no folder {str(path.parent)!r} to write {path.name!r} in.")
+
+
+def deliver(table: StreamedTable, rows: int, output: Path | None) -> None:
+    """Write the file. With none, print CSV for a program, or the first rows for a person."""
+    if output is not None:
+        table.write(output)
+    elif not sys.stdout.isatty():
+        sys.stdout.buffer.writelines(table.serialize("csv"))
+        sys.stdout.flush()
+    else:
+        first = islice(table.records(), _ROWS_ON_A_TERMINAL)
+        print_table(table.schema.names, [list(record.values()) for record in first])
+        if rows > _ROWS_ON_A_TERMINAL:
+            note(f"These are the first {_ROWS_ON_A_TERMINAL} rows. Write them all with -o FILE.")
+
+
+def describe_columns(evidence: dict[str, str], carried: list[str]) -> str:
+    used = [name if name == variable else f"{name} (as {variable})" for name, variable in evidence.items()]
+    evidence_names, carried_names = (printable(", ".join(names)) or "none" for names in (used, carried))
+    return f"Evidence: {evidence_names}\nCarried: {carried_names}"
+
+
+def describe(summary: BulkSummary, output: Path | None) -> str:
+    written = f", written to {printable(output)}" if output else ""
+    lines = [f"{counted(summary.rows, 'row')}, {counted(summary.errors, 'error')}{written}."]
+    if summary.first_error:
+        lines.append(
+            f"The first is in row {summary.first_error.row:,}: {printable(summary.first_error.message)}"
+        )
+    return "\n".join([*lines, describe_columns(summary.evidence_columns, summary.carried_columns)])

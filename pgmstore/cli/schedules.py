@@ -1,0 +1,248 @@
+"""The commands on schedules."""
+
+from datetime import datetime
+from typing import TYPE_CHECKING, Annotated
+from zoneinfo import ZoneInfo
+
+import msgspec
+import typer
+
+from pgmstore.cli import group
+from pgmstore.cli.bulk_options import (
+    BulkOptions,
+    Output,
+    SourceName,
+    SqlText,
+    Targets,
+    check_output,
+    deliver,
+    describe,
+    selected_cases,
+)
+from pgmstore.cli.options import Author, Json, Memory, TimeLimit, with_option_groups
+from pgmstore.cli.output import note, print_json, print_table, printable, say
+from pgmstore.cli.source import Source, is_file, open_store
+from pgmstore.operations.cases import CaseSet
+from pgmstore.settings import source_key, source_urls
+
+if TYPE_CHECKING:
+    from pgmstore.store import Store
+
+schedule = group("Run bulk queries at set times. `pgmstore worker` fires them.")
+
+Name = Annotated[str, typer.Argument(metavar="NAME", help="The schedule's name.")]
+
+
+def _parse_share(text: str) -> float:
+    """A bare number above 1 could be rows or per cent, and so could 1."""
+    typed = text.strip()
+    try:
+        share = float(typed.removesuffix("%")) / (100 if typed.endswith("%") else 1)
+    except ValueError:
+        share = -1
+    if not 0 <= share <= 1 or (share == 1 and not typed.endswith("%") and "." not in typed):
+        raise typer.BadParameter(f"{text!r} is not clearly a share of the rows. Write it like 5% or 0.05.")
+    return share
+
+
+@schedule.command()
+@with_option_groups
+def add(
+    name: Name,
+    model: Annotated[str, typer.Argument(metavar="MODEL", help="A reference, resolved at each run.")],
+    targets: Targets = None,
+    *,
+    cron: Annotated[
+        str, typer.Option(metavar="EXPR", help="Minute, hour, day, month, weekday: '30 2 * * *'.")
+    ],
+    timezone: Annotated[str, typer.Option(metavar="TZ", help="Such as Europe/Berlin.")] = "UTC",
+    cases: Annotated[
+        str | None, typer.Option(metavar="NAME", help="A case set, resolved at each run.")
+    ] = None,
+    source: SourceName = None,
+    sql: SqlText = None,
+    options: BulkOptions,
+    output: Annotated[
+        str | None,
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="Each run's file. It may have {date}, {time}, {name}, {version}.",
+        ),
+    ] = None,
+    max_errors: Annotated[
+        float,
+        typer.Option(
+            parser=_parse_share, metavar="SHARE", help="Fail a run if more of its rows have errors."
+        ),
+    ] = "1%",  # type: ignore[assignment]
+    keep_runs: Annotated[
+        int, typer.Option(metavar="N", help="Keep the cases and answers of so many runs.")
+    ] = 30,
+    memory: Memory = None,
+    time_limit: TimeLimit = None,
+    author: Author = None,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Change the schedule if it exists, and keep its runs.")
+    ] = False,
+    json: Json = False,
+) -> None:
+    """Add a schedule, check all that can be checked now, and print its next three times."""
+    selected = selected_cases(source, sql)
+    if (cases is None) == (selected is None):
+        raise typer.BadParameter("Give either --cases, or --source and --sql.")
+    if is_file(model):
+        raise typer.BadParameter("A schedule needs a stored model. Store the file with `pgmstore commit`.")
+    if cases and is_file(cases):
+        raise typer.BadParameter("--cases takes a case set. Store the file with `pgmstore cases put`.")
+    operation = options.operation(Source(model), targets, selected or CaseSet(cases or ""))
+    with open_store() as store:
+        store.add_schedule(
+            name,
+            model,
+            operation,
+            cron,
+            timezone,
+            output=output,
+            max_errors=max_errors,
+            keep_runs=keep_runs,
+            memory=memory,
+            time_limit=time_limit,
+            author=author,
+            replace=replace,
+        )
+        _print_schedule(store, name, json)
+        first, second = store.next_times(name, 2)
+    if selected and source_key(selected.source) not in source_urls():
+        note(f"The SELECT is unchecked: the source {selected.source!r} is not set here. The workers need it.")
+    if output and "{date}" in output and "{time}" not in output and first.date() == second.date():
+        note("Runs on the same day will replace each other's file. Add {time} to -o to keep them all.")
+
+
+@schedule.command("list")
+def list_schedules(json: Json = False) -> None:
+    """List the schedules, each with its last run and its next."""
+    with open_store() as store:
+        every = store.schedules()
+        last = [next(iter(store.schedule_runs(one.name, limit=1)), None) for one in every]
+    if json:
+        print_json(
+            [msgspec.structs.asdict(one) | {"last_run": run} for one, run in zip(every, last, strict=True)]
+        )
+    elif not every:
+        say("There are no schedules. Add one with `pgmstore schedule add`.")
+    else:
+        print_table(
+            ["schedule", "model", "cases", "cron", "zone", "next", "last run"],
+            [
+                [
+                    one.name,
+                    one.model,
+                    one.operation["cases"].get("name") or f"SELECT on {one.operation['cases']['source']}",
+                    one.cron,
+                    one.timezone,
+                    "paused" if one.paused else _local(one.next_due, one.timezone),
+                    run and run.state,
+                ]
+                for one, run in zip(every, last, strict=True)
+            ],
+        )
+
+
+@schedule.command()
+def runs(
+    name: Name,
+    limit: Annotated[int, typer.Option(metavar="N", min=1, max=10**6, help="How many runs to list.")] = 50,
+    json: Json = False,
+) -> None:
+    """List a schedule's runs, newest first, with the cause of each failure."""
+    with open_store() as store:
+        zone, history = store.schedule(name).timezone, store.schedule_runs(name, limit)
+    if json:
+        print_json(history)
+        return
+    rows = []
+    for run in history:
+        caught_up = run.missed_since and f"(for all due since {_local(run.missed_since, zone)})"
+        remarks = " ".join(filter(None, [run.error or run.output, caught_up, run.expired and "(expired)"]))
+        counts = [run.summary.rows, run.summary.errors] if run.summary else [None, None]
+        rows.append([_local(run.due, zone), run.state, run.model, run.case_set, *counts, run.job, remarks])
+    print_table(["due", "state", "model", "cases", "rows", "errors", "job", "file or cause"], rows)
+
+
+@schedule.command()
+def result(
+    name: Name,
+    output: Output = None,
+    allow_older: Annotated[
+        bool, typer.Option("--allow-older", help="Take the latest run that succeeded, however old.")
+    ] = False,
+    json: Json = False,
+) -> None:
+    """Print or write the answers of the latest due run. It fails if that run is missing, going or failed."""
+    check_output(output)
+    with open_store() as store:
+        run = store.latest_run(name, allow_older)
+        answers = store.run_result(run)
+        if output or not json:
+            deliver(answers, len(answers), output)
+        if json:
+            print_json(run)
+        else:
+            heading = f"Due at {_local(run.due, store.schedule(name).timezone)}: {run.model}, job {run.job}"
+            say(f"{heading}\n{describe(answers.summary, output)}", err=output is None)
+
+
+@schedule.command("run")
+def run_now(name: Name, json: Json = False) -> None:
+    """Have the workers make one run now, outside the timetable."""
+    with open_store() as store:
+        run = store.run_schedule(name)
+    if json:
+        print_json(run)
+    else:
+        say(f"A run of {name} is due now. Follow it with `pgmstore schedule runs`.")
+
+
+@schedule.command()
+def pause(name: Name, json: Json = False) -> None:
+    """Start no more runs until `resume`."""
+    with open_store() as store:
+        store.pause_schedule(name)
+        _print_schedule(store, name, json)
+
+
+@schedule.command()
+def resume(name: Name, json: Json = False) -> None:
+    """Carry on from the next due time."""
+    with open_store() as store:
+        store.resume_schedule(name)
+        _print_schedule(store, name, json)
+
+
+@schedule.command()
+def remove(name: Name, json: Json = False) -> None:
+    """Forget a schedule and its runs. Their jobs stay on record, and their files stay."""
+    with open_store() as store:
+        store.remove_schedule(name)
+    if json:
+        print_json({"removed": name})
+    else:
+        say(f"Removed the schedule {name}.")
+
+
+def _print_schedule(store: "Store", name: str, json: bool) -> None:
+    found, times = store.schedule(name), store.next_times(name)
+    if json:
+        print_json(msgspec.structs.asdict(found) | {"next_times": [] if found.paused else times})
+    elif found.paused:
+        say(f"{name} is paused.")
+    else:
+        say("\n  ".join([f"{name} is next due at:", *(_local(time, found.timezone) for time in times)]))
+        if found.output:
+            say(f"Each run writes {printable(found.output)}")
+
+
+def _local(time: datetime, zone: str) -> str:
+    return time.astimezone(ZoneInfo(zone)).isoformat(" ", "seconds")

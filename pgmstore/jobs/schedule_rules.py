@@ -1,0 +1,59 @@
+"""What makes a scheduled run a failure, and where a good one writes its file."""
+
+from datetime import datetime
+from pathlib import Path
+from string import Formatter
+from typing import Final
+
+from pgmstore.database.schedules import Schedule
+from pgmstore.errors import InvalidQueryError
+from pgmstore.operations.bulk_result import BulkSummary
+
+PLACEHOLDERS: Final = ("date", "time", "name", "version")
+
+
+def check_run(schedule: Schedule, summary: BulkSummary) -> None:
+    """Raise if the answers should not be trusted, although the job that made them succeeded."""
+    used = summary.evidence_columns
+    earlier = schedule.evidence_columns.items()
+    if lost := [
+        column for column, variable in earlier if column not in used and variable not in used.values()
+    ]:
+        fate = "no longer matches a variable" if lost[0] in summary.carried_columns else "is missing now"
+        others = f", like {len(lost) - 1:,} more" if len(lost) > 1 else ""
+        raise InvalidQueryError(
+            f"The column {lost[0]!r} was evidence in earlier runs, and {fate}{others}. "
+            "If that is meant, add the schedule again with --replace."
+        )
+    if summary.first_error and summary.errors / summary.rows > schedule.max_errors:
+        raise InvalidQueryError(
+            f"{summary.errors:,} of {summary.rows:,} rows have errors, and --max-errors allows "
+            f"{schedule.max_errors * 100:g}%. Row {summary.first_error.row:,}: {summary.first_error.message}"
+        )
+
+
+def checked_output(template: str) -> str:
+    """The template as an absolute path, since workers run in folders of their own."""
+    from pgmstore.tables.writing import format_of
+
+    try:
+        fields = [
+            (name, spec, cast) for _, name, spec, cast in Formatter().parse(template) if name is not None
+        ]
+    except ValueError:
+        fields = [("", None, None)]
+    if any(name not in PLACEHOLDERS or spec or cast for name, spec, cast in fields):
+        known = ", ".join(f"{{{name}}}" for name in PLACEHOLDERS)
+        raise InvalidQueryError(f"{template!r} has braces that are not one of {known}.")
+    format_of(template)
+    here = str(Path.cwd()).replace("{", "{{").replace("}", "}}")
+    path = Path(here, Path(template).expanduser())
+    if blocking := next((folder for folder in path.parents if folder.is_file()), None):
+        raise InvalidQueryError(f"Nothing can be written in {str(blocking)!r}, which is a file.")
+    return str(path)
+
+
+def output_path(template: str, name: str, local_due: datetime, version: int) -> Path:
+    """The date and the time are those at which the run was due, in the schedule's zone."""
+    time = f"{local_due:%H%M%S}{'b' if local_due.fold else ''}"  # b: the hour that the clocks repeat
+    return Path(template.format(date=local_due.date().isoformat(), time=time, name=name, version=version))

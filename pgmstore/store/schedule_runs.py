@@ -1,0 +1,117 @@
+"""Taking scheduled runs from their due time to their file. Every worker does this, about once a second.
+
+A run has two steps, each under a lease: submit its job; and, when the job has ended, judge it and write the
+file. Either step can be repeated without harm, so a worker may die at any point.
+"""
+
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, Final
+from zoneinfo import ZoneInfo
+
+from pgmstore.database import schedules, shelf_cleaning
+from pgmstore.database.schedules import Lease, Schedule, ScheduleRun
+from pgmstore.errors import ConflictError, NotFoundError, PgmstoreError, UnavailableError
+from pgmstore.jobs.cron import Cron
+from pgmstore.jobs.schedule_rules import check_run, output_path
+from pgmstore.operations import decode_operation
+from pgmstore.operations.table_files import write_table
+from pgmstore.store.cases import CaseCalls
+from pgmstore.store.jobs import JobCalls
+
+if TYPE_CHECKING:
+    from pgmstore.operations.bulk_result import BulkResult
+
+_MAX_ATTEMPTS: Final = 12
+_log: Final = logging.getLogger("pgmstore.schedules")
+
+
+class RunTending(JobCalls, CaseCalls):
+    def tend_schedules(self) -> None:
+        """Start the runs that are due, and finish those whose jobs have ended. Many may call it at once."""
+        database = self._database
+        for name, expression, timezone, first_due, now in schedules.due_now(database):
+            try:
+                cron = Cron(expression, timezone)
+            except PgmstoreError as error:  # such as a zone that this machine lacks
+                _log.error("The schedule %r cannot be fired here: %s", name, error)
+                continue
+            schedules.fire(database, name, first_due, cron.latest(first_due, now), cron.next_after(now))
+        for name, due, job in schedules.unattended(database):
+            if (job is None or self._has_ended(job)) and (lease := Lease.take(database, name, due, job)):
+                with suppress(NotFoundError):  # the schedule has just been removed
+                    schedule = schedules.find(database, name)
+                    for run in schedules.runs_of(database, name, due=due):
+                        self._advance(schedule, run, lease)
+
+    def _has_ended(self, job: str) -> bool:
+        try:
+            return self.job(job).state not in ("queued", "running")
+        except NotFoundError:
+            return True
+
+    def _advance(self, schedule: Schedule, run: ScheduleRun, lease: Lease) -> None:
+        summary, outcome = None, {}
+        try:
+            if lease.attempt > _MAX_ATTEMPTS:
+                raise PgmstoreError("Workers kept dying, or losing the database, while they tended this run.")
+            if run.job is None:
+                self._submit_run(schedule, run, lease)
+                return
+            job = self.job(run.job)
+            result = job.result()
+            summary = result.summary
+            check_run(schedule, summary)
+            if schedule.output:
+                local_due = run.due.astimezone(ZoneInfo(schedule.timezone))
+                path = output_path(schedule.output, schedule.name, local_due, job.version.number)
+                path.parent.mkdir(parents=True, exist_ok=True)
+                write_table(path, result.schema, _while_leased(result, lease))
+                outcome = {"output": str(path)}
+        except Exception as error:
+            if isinstance(error, UnavailableError) and not (run.job and self.job(run.job).state == "failed"):
+                raise  # the lease lapses, and the step is tried again
+            cause = f"Cannot write the output: {error}." if isinstance(error, OSError) else str(error)
+            outcome = {"error_code": getattr(error, "code", "internal"), "error": cause or repr(error)}
+            unforeseen = not isinstance(error, PgmstoreError | OSError)
+            _log.error(
+                "The run of %r due at %s failed: %s", run.schedule, run.due, cause, exc_info=unforeseen
+            )
+        lease.finish(schedule, summary, **outcome)
+        shelf_cleaning.expire_runs(self._database)
+
+    def _submit_run(self, schedule: Schedule, run: ScheduleRun, lease: Lease) -> None:
+        """The versions go on record first, so that a second attempt asks for the very same job."""
+        from pgmstore.operations.cases import CaseSet
+
+        bulk: Any = decode_operation(schedule.operation)
+        model, case_set = run.model or self.resolve(schedule.model).ref, run.case_set
+        if isinstance(bulk.cases, CaseSet):
+            case_set = case_set or self.case_set(bulk.cases.name).ref
+            bulk = bulk.replace(cases=CaseSet(case_set))
+        if lease.renew(model=model, case_set=case_set):
+            job = self.submit(
+                model,
+                bulk,
+                author=schedule.author,
+                tag=f"schedule:{schedule.name}",
+                memory=schedule.memory,
+                time_limit=schedule.time_limit,
+                idempotency_key=f"schedule:{schedule.name}:{run.started_at.isoformat()}",
+            )
+            lease.release(job=job.id)
+
+
+def _while_leased(result: "BulkResult", lease: Lease) -> Iterator[Any]:
+    """The batches. One who has lost the lease must not go on to replace a file that may be newer."""
+    renewed = time.monotonic()
+    for batch in result.batches():
+        yield batch
+        if time.monotonic() - renewed > Lease.SECONDS / 5:
+            renewed = time.monotonic()
+            if not lease.renew():
+                break
+    if not lease.renew():
+        raise ConflictError("Another worker has taken the run over.")

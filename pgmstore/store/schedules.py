@@ -1,0 +1,195 @@
+"""The Store's calls on schedules."""
+
+from datetime import datetime
+from itertools import islice
+from os import PathLike, fspath
+from typing import TYPE_CHECKING, Final
+
+import msgspec
+
+from pgmstore.database import schedules
+from pgmstore.database.references import checked_name
+from pgmstore.database.schedules import Schedule, ScheduleRun
+from pgmstore.database.statements import checked_text
+from pgmstore.errors import ConflictError, InvalidQueryError, NotFoundError, error_from_code
+from pgmstore.inference.budget import Budget
+from pgmstore.jobs.cron import Cron
+from pgmstore.jobs.schedule_rules import checked_output
+from pgmstore.model.variables import Variables
+from pgmstore.operations import encode_operation
+from pgmstore.settings import source_key, source_urls
+from pgmstore.store.base import signature
+from pgmstore.store.schedule_runs import RunTending
+
+if TYPE_CHECKING:
+    from pgmstore.operations.bulk import Bulk
+    from pgmstore.operations.bulk_result import BulkResult
+
+DEFAULT_MAX_ERRORS: Final = 0.01
+DEFAULT_KEEP_RUNS: Final = 30
+_MAX_TEXT: Final = 4096
+
+
+class ScheduleCalls(RunTending):
+    def add_schedule(
+        self,
+        name: str,
+        model: str,
+        operation: "Bulk",
+        cron: str,
+        timezone: str = "UTC",
+        *,
+        output: str | PathLike[str] | None = None,
+        max_errors: float = DEFAULT_MAX_ERRORS,
+        keep_runs: int = DEFAULT_KEEP_RUNS,
+        memory: int | None = None,
+        time_limit: float | None = None,
+        author: str | None = None,
+        replace: bool = False,
+    ) -> Schedule:
+        """Have workers run a `Bulk` on a `CaseSet` or a `Sql` at each due time, on what `model` means then.
+
+        A run fails if more than the share `max_errors` of its rows have errors. One that succeeds writes
+        `output`, in which {date}, {time}, {name} and {version} are filled in. The cases and the answers of
+        the last `keep_runs` runs are kept.
+        """
+        checked_name(name, "a schedule's name")
+        timetable = Cron(
+            checked_text(cron, "cron", _MAX_TEXT), checked_text(timezone, "time zone", _MAX_TEXT)
+        )
+        if not 0 <= max_errors <= 1:
+            raise InvalidQueryError(f"max_errors is a share of the rows, from 0 to 1, not {max_errors!r}.")
+        if not isinstance(keep_runs, int) or not 1 <= keep_runs <= 100_000:
+            raise InvalidQueryError(f"keep_runs must be a whole number from 1 to 100,000, not {keep_runs!r}.")
+        budget = Budget(memory, time_limit)
+        template = (
+            None if output is None else checked_output(checked_text(fspath(output), "output", _MAX_TEXT))
+        )
+        self._check_operation(operation, self.load(model).variables, budget)
+        schedules.add(
+            self._database,
+            name,
+            replace,
+            model=getattr(model, "ref", model),
+            operation=msgspec.json.decode(encode_operation(operation)),
+            cron=cron.strip(),
+            timezone=timetable.zone.key,
+            output=template,
+            max_errors=max_errors,
+            keep_runs=keep_runs,
+            memory=memory,
+            time_limit=time_limit,
+            author=signature(author, "")[0],
+            next_due=timetable.next_after(schedules.clock(self._database)),
+        )
+        return self.schedule(name)
+
+    def schedules(self) -> list[Schedule]:
+        """All the schedules, by name."""
+        return schedules.every(self._database)
+
+    def schedule(self, name: str) -> Schedule:
+        return schedules.find(self._database, name)
+
+    def next_times(self, name: str, count: int = 3) -> list[datetime]:
+        """When a schedule is due next, in its own time zone."""
+        schedule = self.schedule(name)
+        cron = Cron(schedule.cron, schedule.timezone)
+        times = [schedule.next_due, *islice(cron.after(schedule.next_due), count - 1)]
+        return [time.astimezone(cron.zone) for time in times]
+
+    def pause_schedule(self, name: str) -> Schedule:
+        """Start no more runs. One that is going goes on."""
+        schedules.update(self._database, self.schedule(name).name, paused=True)
+        return self.schedule(name)
+
+    def resume_schedule(self, name: str) -> Schedule:
+        """Carry on from the next due time. Those that passed in the pause are not made up for."""
+        schedule = self.schedule(name)
+        if schedule.paused:
+            next_due = Cron(schedule.cron, schedule.timezone).next_after(schedules.clock(self._database))
+            schedules.update(self._database, name, paused=False, next_due=next_due)
+        return self.schedule(name)
+
+    def remove_schedule(self, name: str) -> None:
+        """Forget a schedule and its runs, and cancel one that is going. The jobs stay on record."""
+        going = [run.job for run in self.schedule_runs(name, limit=1) if run.state == "running" and run.job]
+        schedules.remove(self._database, name)
+        for job in going:
+            self.job(job).cancel()
+
+    def run_schedule(self, name: str) -> ScheduleRun:
+        """Have the workers make one run now, such as after mending what failed in the night."""
+        due = schedules.start_now(self._database, self.schedule(name).name)
+        return schedules.runs_of(self._database, name, due=due)[0]
+
+    def schedule_runs(self, name: str, limit: int | None = 50) -> list[ScheduleRun]:
+        """Newest first."""
+        return schedules.runs_of(self._database, self.schedule(name).name, limit)
+
+    def latest_run(self, name: str, allow_older: bool = False) -> ScheduleRun:
+        """The run for the latest due time, or an error that says why it has no answers.
+
+        With `allow_older`, the latest run that succeeded.
+        """
+        schedule = self.schedule(name)
+        wanted = {"state": "succeeded"} if allow_older else {}
+        found = schedules.runs_of(self._database, name, 1, **wanted)
+        if allow_older and not found:
+            raise NotFoundError(f"No run of {name!r} has succeeded yet.")
+        if not allow_older:
+            _require_current(schedule, found[0] if found else None, schedules.clock(self._database))
+        return found[0]
+
+    def schedule_result(self, name: str, allow_older: bool = False) -> "BulkResult":
+        """The answers of `latest_run`."""
+        return self.run_result(self.latest_run(name, allow_older))
+
+    def run_result(self, run: ScheduleRun) -> "BulkResult":
+        """The answers of one run, also of one that failed for its errors or its columns."""
+        from pgmstore.operations.bulk import stored_result
+
+        if run.summary is None or run.expired:
+            why = "is older than those that the schedule keeps" if run.expired else "has no answers"
+            raise NotFoundError(f"The run of {run.schedule!r} due at {run.due:%Y-%m-%d %H:%M:%S} UTC {why}.")
+        return stored_result(run.summary, self.shelf)
+
+    def _check_operation(self, operation: "Bulk", variables: Variables, budget: Budget) -> None:
+        """Find now what would fail in the night. A source that only the workers know cannot be checked."""
+        from pgmstore.database import sources
+        from pgmstore.operations.bulk import Bulk, CaseSet, Sql
+
+        if not isinstance(operation, Bulk) or not isinstance(cases := operation.cases, CaseSet | Sql):
+            raise InvalidQueryError(
+                "A schedule runs a Bulk whose cases are a CaseSet or a Sql. Store a file with `put_cases`."
+            )
+        resolved = operation.resolve(variables)
+        if isinstance(cases, CaseSet):
+            resolved.pack(variables, self.shelf)
+        elif source_key(cases.source) in source_urls():
+            with sources.select(cases.source, cases.text, budget, only_columns=True) as stream:
+                resolved.columns(stream, variables)
+
+
+def _require_current(schedule: Schedule, run: ScheduleRun | None, now: datetime) -> None:
+    cron = Cron(schedule.cron, schedule.timezone)
+    older = " To take an older result, use --allow-older." if run else ""
+
+    def due_at(time: datetime) -> str:
+        return f"The run of {schedule.name!r} due at {time.astimezone(cron.zone).isoformat(' ', 'seconds')}"
+
+    if run and run.state == "running":
+        raise ConflictError(f"{due_at(run.due)} is still going.{older}")
+    first_unserved = cron.next_after(run.due) if run else schedule.next_due
+    if first_unserved <= now:
+        is_waiting = not schedule.paused and schedule.next_due <= now
+        why = (
+            "has not started. Is `pgmstore worker` running?"
+            if is_waiting
+            else "fell in a pause, or before a change."
+        )
+        raise ConflictError(f"{due_at(cron.latest(first_unserved, now))} {why}{older}")
+    if run is None:
+        raise NotFoundError(f"{due_at(schedule.next_due)} will be its first.")
+    if run.error is not None:
+        raise error_from_code(run.error_code or "", f"{due_at(run.due)} failed: {run.error}{older}")
