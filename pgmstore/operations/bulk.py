@@ -1,7 +1,9 @@
 """One question, asked of every row of a table."""
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Final, Self, TypeAlias
 
 import msgspec
@@ -152,16 +154,21 @@ def targets_of(question: Question, variables: Variables) -> Sequence[str]:
     return () if isinstance(question, Probability) else question.targets or list(variables)
 
 
-def answer_columns(question: Question, variables: Variables) -> dict[str, tuple[str, ...] | None]:
+def answer_columns(question: Question, variables: Variables) -> Mapping[str, tuple[str, ...] | None]:
     """The names of the columns of answers, with the states that each can hold, or None for numbers."""
-    targets = targets_of(question, variables)
     if isinstance(question, Probability):
         return {"probability": None, "log_probability": None}
+    targets = variables.select(question.targets) if question.targets else variables
     if isinstance(question, MAP):
-        return {**{f"MAP({name})": variables[name] for name in targets}, "probability": None}
-    names = [f"P({name}={state})" for name in targets for state in variables[name]]
+        return {**{f"MAP({name})": states for name, states in targets.items()}, "probability": None}
+    return _posterior_columns(tuple(targets.items()))
+
+
+@lru_cache(maxsize=16)
+def _posterior_columns(targets: tuple[tuple[str, tuple[str, ...]], ...]) -> Mapping[str, None]:
+    names = [f"P({name}={state})" for name, states in targets for state in states]
     if len(columns := dict.fromkeys(names)) < len(names):
         raise InvalidQueryError(
-            f"Two states would both have the column {repeated(names)!r}. Ask for one target at a time."
+            f"Two states would both have the column {repeated(names)!r}. Ask for fewer targets."
         )
-    return columns
+    return MappingProxyType(columns)

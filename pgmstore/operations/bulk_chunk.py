@@ -104,7 +104,7 @@ def join_chunks(bulk: Bulk, model: Network, results: Iterable[ChunkResult]) -> B
         blobs.append(result.answers)
     with bulk.read(variables, Budget()) as (_, columns):
         names = answer_columns(bulk.question(variables), variables)
-        answers = _Answers(columns=names, has_other_columns=columns.has_other, chunks=blobs)
+        answers = _Answers(columns=dict(names), has_other_columns=columns.has_other, chunks=blobs)
     listing = bulk.shelf.put(msgspec.json.encode(answers), blobs)
     return summarize(tally, columns, cases=bulk.cases.blob, answers=listing)
 

@@ -65,7 +65,8 @@ class Scorer:
 
     def batch_rows(self) -> int:
         """How many cases to answer at a time in one process: enough to make Python's share negligible."""
-        return power_of_two(min(_BATCH_BYTES, self._budget.memory / 8) / self._row_bytes, 1, _MOST_ROWS)
+        wanted = max(_BATCH_BYTES / self._row_bytes, 2048)
+        return power_of_two(min(wanted, self._budget.memory / 8 / self._row_bytes), 1, _MOST_ROWS)
 
     def chunk_rows(self) -> int:
         """How many cases to give a worker at a time: few enough that a small query need not wait long."""

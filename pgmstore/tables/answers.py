@@ -1,6 +1,7 @@
 """The output of a bulk query: the cases' own columns, then the answers, then `error`."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
 from typing import Final
 
 import numpy as np
@@ -15,28 +16,28 @@ ERROR: Final = "error"
 class Output:
     """`answers` maps each answer column to the states that it can hold, or to None if it holds numbers."""
 
-    def __init__(self, cases: Stream, answers: Mapping[str, Sequence[str] | None]) -> None:
+    def __init__(self, cases: Stream, answers: Mapping[str, tuple[str, ...] | None]) -> None:
         self._width = len(cases.names)
-        self._states = {place: pa.array(states) for place, states in enumerate(answers.values()) if states}
-        number, text = pa.float64(), pa.string()
-        fields = [pa.field(name, text if states else number) for name, states in answers.items()]
-        self.schema = pa.schema([*list(cases.schema)[: self._width], *fields, pa.field(ERROR, text)])
+        self._states, added = _answer_fields(tuple(answers.items()))
+        fields = [*map(cases.schema.field, range(self._width)), *added]
+        self.schema, self._record = pa.schema(fields), pa.struct(fields)
 
     def batch(self, cases: pa.RecordBatch, answers: Matrix) -> pa.RecordBatch:
-        """The output for these cases. Numbers are not copied."""
-        rows, failures = answers.rows, answers.failures
-        failed = answers.failed() if failures else None
-        validity = None if failed is None else pa.py_buffer(np.packbits(~failed, bitorder="little"))
-        number = pa.float64()
-        columns = cases.columns[: self._width]
-        for place, values in enumerate(np.ascontiguousarray(answers.values)):
-            if place in self._states:
-                columns.append(self._states[place].take(pa.array(values.astype(np.int32), mask=failed)))
-            else:
-                columns.append(
-                    pa.Array.from_buffers(number, rows, [validity, pa.py_buffer(values)], failures)
-                )
-        return pa.RecordBatch.from_arrays([*columns, answers.errors], schema=self.schema)
+        """The output for these cases. The columns may be thousands, so each is just a slice of one array."""
+        count, rows = answers.values.shape
+        failed = answers.failed() if answers.failures else None
+        validity = (
+            None if failed is None else pa.py_buffer(np.packbits(np.tile(~failed, count), bitorder="little"))
+        )
+        values = pa.py_buffer(np.ascontiguousarray(answers.values, np.float64))
+        numbers = pa.Array.from_buffers(pa.float64(), count * rows, [validity, values])
+        columns = [numbers.slice(place * rows, rows) for place in range(count)]
+        for place, states in self._states.items():
+            columns[place] = states.take(pa.array(answers.values[place].astype(np.int32), mask=failed))
+        columns = [*cases.columns[: self._width], *columns, answers.errors]
+        return pa.RecordBatch.from_struct_array(
+            pa.Array.from_buffers(self._record, rows, [None], children=columns)
+        )
 
     def batches(self, cases: Iterable[pa.RecordBatch], answers: Iterable[Matrix]) -> Iterator[pa.RecordBatch]:
         """The output, from cases and answers that need not be cut at the same rows."""
@@ -49,3 +50,13 @@ class Output:
                 rows = min(len(batch), chunk.rows)
                 yield self.batch(batch[:rows], chunk.cut(0, rows))
                 batch, chunk = batch[rows:], chunk.cut(rows, chunk.rows)
+
+
+@lru_cache(maxsize=16)
+def _answer_fields(
+    answers: tuple[tuple[str, tuple[str, ...] | None], ...],
+) -> tuple[dict[int, pa.Array], list[pa.Field]]:
+    """The states of each column that holds states, by its place; and the fields."""
+    states = {place: pa.array(names) for place, (_, names) in enumerate(answers) if names}
+    fields = [pa.field(name, pa.string() if names else pa.float64()) for name, names in answers]
+    return states, [*fields, pa.field(ERROR, pa.string())]

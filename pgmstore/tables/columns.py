@@ -27,8 +27,14 @@ class Columns(NamedTuple):
 
 def names_a_variable(variables: Variables) -> Expected:
     """The test by which a header is told from a title."""
-    names = set(map(loose, variables))
-    return lambda cell: loose(unescape(cell)) in names
+    names: set[str] = set()
+
+    def is_variable(cell: str) -> bool:
+        if cell not in variables and not names:
+            names.update(map(loose, variables))
+        return cell in variables or loose(unescape(cell)) in names
+
+    return is_variable
 
 
 def match_columns(
@@ -64,8 +70,8 @@ def match_columns(
             "Drop the one, or name the other with --keep."
         )
     others = [name for name in names if name not in variable_of]
-    without_column = variables.keys() - variable_of.values() - {*targets, *fixed}
-    _refuse_near_misses([name for name in others if name not in kept], sorted(without_column))
+    if strays := [name for name in others if name not in kept]:
+        _refuse_near_misses(strays, sorted(variables.keys() - variable_of.values() - {*targets, *fixed}))
     if not variable_of:
         raise InvalidQueryError(
             f"No column matches a variable. The columns are {_some(names)}; "
@@ -88,8 +94,6 @@ def _kept_column(name: str, table: Variables) -> str:
 
 def _refuse_near_misses(columns: Sequence[str], variables: Sequence[str]) -> None:
     """A misspelt column would be carried, and every answer would lack its evidence with no sign of it."""
-    if not columns:
-        return
     by_letters = {_letters(variable): variable for variable in variables}
     for column in columns:
         if nearest := difflib.get_close_matches(_letters(column)[:200], by_letters, n=1, cutoff=0.75):

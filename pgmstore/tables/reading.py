@@ -17,7 +17,7 @@ import pyarrow as pa
 from pgmstore.errors import InvalidQueryError, NotFoundError
 from pgmstore.model.variables import repeated
 from pgmstore.tables.sheet import Expected
-from pgmstore.tables.stream import Stream, power_of_two
+from pgmstore.tables.stream import FAULT, Stream, power_of_two
 
 MAX_COLUMNS: Final = 20_000
 
@@ -138,13 +138,13 @@ def _spooled(file: IO[bytes], stack: ExitStack) -> IO[bytes]:
 def checked_columns(stream: Stream) -> Stream:
     """The table, if its columns are allowed, with types that come back from Parquet as they went in."""
     names = stream.schema.names
-    if len(stream.names) > MAX_COLUMNS:
+    if len(names) - (FAULT in names) > MAX_COLUMNS:
         raise InvalidQueryError(f"It has {len(stream.names):,} columns, and the limit is {MAX_COLUMNS:,}.")
     if len(set(names)) < len(names):
         raise InvalidQueryError(f"Two columns have the name {repeated(names)!r}.")
-    schema = pa.schema(field.with_type(_storable(field.type)) for field in stream.schema)
-    if schema == stream.schema:
+    if not any(map(pa.types.is_dictionary, stream.schema.types)):
         return stream
+    schema = pa.schema(field.with_type(_storable(field.type)) for field in stream.schema)
     return Stream(schema, (batch.cast(schema) for batch in stream.batches), stream.rows)
 
 

@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import reduce
+from functools import lru_cache, reduce
+from itertools import chain
 from typing import Final
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from pgmstore.errors import InvalidQueryError
 from pgmstore.model.variables import Variables, loose
@@ -18,6 +20,8 @@ from pgmstore.tables.writing import unescape
 BLANK: Final = -1
 _MEANS_UNOBSERVED: Final = frozenset({"", "na", "n/a", "#n/a", "?", "*", "nan", "null"})
 _MAX_QUOTED: Final = 100
+_MAX_TABLE: Final = 2**20
+_FEW_ROWS: Final = 2048  # up to here, a call for each column costs about as much as its cells
 
 
 def read_states(batch: pa.RecordBatch, evidence: Mapping[str, str], variables: Variables) -> Matrix:
@@ -25,9 +29,14 @@ def read_states(batch: pa.RecordBatch, evidence: Mapping[str, str], variables: V
     is_sheet = batch.schema.get_field_index(FAULT) >= 0
     has_faults = is_sheet and batch.column(FAULT).null_count < len(batch)
     errors = batch.column(FAULT).cast(pa.string()) if has_faults else pa.nulls(len(batch), pa.string())
+    columns = batch.select(list(evidence)).columns
+    if len(batch) <= _FEW_ROWS and {column.type for column in columns} == {pa.string()}:
+        exact = _exact_positions(columns, tuple(map(variables.__getitem__, evidence.values())))
+        if exact is not None:
+            return Matrix(exact, errors)
     states = Matrix(np.empty((len(evidence), len(batch)), np.int32), errors)
-    for positions, (column, variable) in zip(states.values, evidence.items(), strict=True):
-        texts, codes = _distinct(batch.column(column), column)
+    for positions, cells, (column, variable) in zip(states.values, columns, evidence.items(), strict=True):
+        texts, codes = _distinct(cells, column)
         found, problems = zip(*(_position(text, variable, variables) for text in texts), strict=True)
         np.array(found, np.int32).take(codes, out=positions, mode="clip")
         if any(problems):
@@ -52,7 +61,32 @@ def _without_empty_rows(batch: pa.RecordBatch) -> pa.RecordBatch:
     return batch
 
 
-def _distinct(cells: pa.Array, column: str) -> tuple[list[str | None], np.ndarray]:
+def _exact_positions(
+    columns: list[pa.Array], states: tuple[tuple[str, ...], ...]
+) -> NDArray[np.int32] | None:
+    """All the columns in one pass, if every cell is null or spelt as its state is."""
+    if len(states) * sum(map(len, states)) > _MAX_TABLE:
+        return None
+    names, table = _state_table(states)
+    codes = pc.index_in(pa.concat_arrays(columns), names)
+    if codes.null_count:
+        return None
+    places = codes.to_numpy().reshape(len(columns), -1) + np.arange(0, table.size, len(names))[:, None]
+    positions = table.take(places)
+    return positions if positions.min(initial=BLANK) == BLANK else None
+
+
+@lru_cache(maxsize=8)
+def _state_table(states: tuple[tuple[str, ...], ...]) -> tuple[pa.Array, NDArray[np.int32]]:
+    """Null and all these states; and the position of each in each variable, or else less than `BLANK`."""
+    codes = {name: code for code, name in enumerate(dict.fromkeys([None, *chain(*states)]))}
+    table = np.full((len(states), len(codes)), BLANK - 1, np.int32)
+    for row, names in zip(table, states, strict=True):
+        row[[0, *map(codes.get, names)]] = range(BLANK, len(names))
+    return pa.array(list(codes), pa.string()), table
+
+
+def _distinct(cells: pa.Array, column: str) -> tuple[list[str | None], NDArray[np.int32]]:
     """The column's values as text, null last, and each cell's place among them."""
     try:
         encoded = cells if isinstance(cells, pa.DictionaryArray) else cells.dictionary_encode()

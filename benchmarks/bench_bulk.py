@@ -1,0 +1,70 @@
+"""B1 and B2: all the posteriors of many distinct cases, Arrow in and out, beside pyAgrum a row at a time."""
+
+import time
+
+import numpy as np
+import pyarrow as pa
+
+from benchmarks.figures import LARGE_NETWORKS, mean_and_worst
+from benchmarks.peers import Agrum, agrum_seconds_per_row, draw_cases
+from pgmstore import Bulk, Marginals, estimate, read, run
+from tests.data import network_path
+
+MOST_ROWS = 32768
+SECONDS = 0.5
+
+
+def draw_table(model, rows, random, blank=0.0, distinct=False):
+    """Cases from the network, with a fifth of its variables as columns of text."""
+    variables = model.variables
+    names = random.permutation(list(variables))[: round(len(variables) / 5)].tolist()
+    blocks = (draw_cases(model, min(2**16, rows - start), random) for start in range(0, rows, 2**16))
+    states = np.hstack([np.array([block[name] for name in names], np.int16) for block in blocks])
+    if blank:
+        states[random.random(states.shape) < blank] = -1
+    if distinct:
+        states = random.permutation(np.unique(states, axis=1), axis=1)
+    cells = zip(names, states, strict=True)
+    return pa.table({name: pa.array(variables[name]).take(pa.array(at, mask=at < 0)) for name, at in cells})
+
+
+def speed_up(name, random, blank):
+    """Small networks have few distinct rows, so the cost of the call itself counts."""
+    model = read(network_path(name))
+    table = draw_table(model, MOST_ROWS, random, blank, distinct=True)
+    warm_up, table = table[: min(16, len(table) // 8 + 1)], table[min(16, len(table) // 8 + 1) :]
+    run(model, Bulk(Marginals(), warm_up))
+    seconds = estimate(model, Bulk(Marginals(), table)).seconds
+    table = table[: max(256, int(len(table) * SECONDS / seconds))]
+
+    start, calls = time.process_time(), 0
+    while time.process_time() - start < SECONDS / 2:
+        answers = run(model, Bulk(Marginals(), table)).to_arrow()
+        calls += 1
+    ours = (time.process_time() - start) / calls / len(table)
+
+    findings = [{name: state for name, state in row.items() if state} for row in table[:300].to_pylist()]
+    assert answers["error"].null_count == len(table)
+    for variable, posterior in Agrum(model).marginals(findings[0]).items():
+        found = [answers[f"P({variable}={state})"][0].as_py() for state in model.variables[variable]]
+        np.testing.assert_allclose(found, posterior.toarray(), atol=1e-9)
+    theirs = agrum_seconds_per_row(model, findings, SECONDS / 2)
+    print(
+        f"{name:<12}{len(table):>7} rows{ours * 1e6:>10.2f} µs{theirs * 1e6:>10.0f} µs{theirs / ours:>8.0f}×"
+    )
+    return theirs / ours
+
+
+def bulk_row(row, what, blank, mean, worst):
+    def measure(seed):
+        random = np.random.default_rng(seed)
+        ratios = {name: speed_up(name, random, blank) for name in LARGE_NETWORKS}
+        return mean_and_worst(row, what, ratios, mean, worst)
+
+    return measure
+
+
+ROWS = {
+    "B1": bulk_row("B1", "Bulk, all posteriors, over pyAgrum", 0.0, 250, 15),
+    "B2": bulk_row("B2", "Bulk, 30% blank, over pyAgrum", 0.3, 100, 8),
+}
