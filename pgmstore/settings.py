@@ -2,12 +2,14 @@
 
 import getpass
 import os
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Final
 
 from pgmstore.errors import UnavailableError
 
 DEFAULT_DATABASE_URL: Final = "sqlite:///pgmstore.db"
+DEFAULT_LEASE_SECONDS: Final = 10.0
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,15 @@ def source_urls() -> dict[str, str]:
 def source_key(source: str) -> str:
     """A source's name as `source_urls` has it."""
     return source.strip().lower().replace("-", "_")
+
+
+def lease_seconds() -> float:
+    """How long a silent worker keeps its tasks: PGMSTORE_LEASE_SECONDS."""
+    text = _variable("PGMSTORE_LEASE_SECONDS")
+    with suppress(ValueError):
+        if 1 <= (seconds := float(text or DEFAULT_LEASE_SECONDS)) <= 86_400:
+            return seconds
+    raise UnavailableError(f"PGMSTORE_LEASE_SECONDS must be a number from 1 to 86400, not {text!r}.")
 
 
 def _variable(name: str) -> str:

@@ -1,9 +1,9 @@
 """The Store that users hold. Each subject's calls are in a file of their own."""
 
-from pgmstore.store.cases import CaseCalls
+from pgmstore.store.queue import QueueCalls
 
 
-class Store(CaseCalls):
+class Store(QueueCalls):
     """Models with their history, and jobs that query them.
 
     A context manager, safe to share between threads and to keep across a fork.

@@ -1,0 +1,194 @@
+"""The commands on jobs that are on record."""
+
+import re
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import msgspec
+import typer
+
+from pgmstore.cli import group
+from pgmstore.cli.options import Author, Json, Memory, TimeLimit, Timeout, parse_end_time, parse_time
+from pgmstore.cli.output import format_time, note, print_json, print_table, printable, say
+from pgmstore.cli.source import open_store
+from pgmstore.errors import ConflictError, InvalidQueryError
+from pgmstore.inference.budget import format_bytes
+
+if TYPE_CHECKING:
+    from pgmstore.database.job_records import JobRecord
+    from pgmstore.jobs.job import JobView
+
+jobs = group("List, inspect and control jobs.")
+
+JobId = Annotated[str, typer.Argument(metavar="ID", help="The job's id.")]
+
+
+def parse_versions(text: str) -> tuple[int, int]:
+    """A version's number, or a range such as 12..14."""
+    if not (match := re.fullmatch(r"\s*(\d{1,9})\s*(?:(?:\.\.|-)\s*(\d{1,9})\s*)?", text)):
+        raise typer.BadParameter(f"{text!r} is not a version's number, or a range such as 12..14.")
+    return int(match[1]), int(match[2] or match[1])
+
+
+@jobs.command("list")
+def list_jobs(
+    model: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Only those on this model, or on NAME@3 or NAME@ALIAS.")
+    ] = None,
+    versions: Annotated[
+        str | None, typer.Option(metavar="RANGE", help="Only those on these versions of it, such as 12..14.")
+    ] = None,
+    state: Annotated[
+        str | None,
+        typer.Option("--state", metavar="STATE", help="queued, running, succeeded, failed or cancelled."),
+    ] = None,
+    author: Annotated[str | None, typer.Option(metavar="WHO", help="Only this author's.")] = None,
+    tag: Annotated[str | None, typer.Option(metavar="TEXT", help="Only those with this tag.")] = None,
+    since: Annotated[
+        datetime | None, typer.Option(parser=parse_time, metavar="TIME", help="Submitted at or after this.")
+    ] = None,
+    until: Annotated[
+        datetime | None, typer.Option(parser=parse_end_time, metavar="TIME", help="Submitted by this.")
+    ] = None,
+    replays: Annotated[
+        bool | None, typer.Option("--replays/--no-replays", help="Only replays, or only answers given.")
+    ] = None,
+    limit: Annotated[int, typer.Option(metavar="N", help="The most jobs on a page.")] = 50,
+    cursor: Annotated[str | None, typer.Option(metavar="ID", help="Go on from an earlier page.")] = None,
+    json: Json = False,
+) -> None:
+    """List jobs, newest first."""
+    wanted: Any = state and state.strip().lower()
+    with open_store() as store:
+        page = store.jobs(
+            model,
+            versions=None if versions is None else parse_versions(versions),
+            state=wanted,
+            author=author,
+            tag=tag,
+            since=since,
+            until=until,
+            replays=replays,
+            limit=limit,
+            cursor=cursor,
+        )
+    if json:
+        return print_json(page)
+    rows = [(j.id, j.submitted_at, j.model, j.kind, _describe_state(j), j.author, j.tag) for j in page.jobs]
+    if rows:
+        print_table(("Job", "Submitted", "Model", "Operation", "State", "Author", "Tag"), rows)
+    else:
+        note("There are no such jobs.")
+    if page.next:
+        note(f"There are more: add --cursor {page.next}")
+    if page.complete_since:
+        note(f"The record is complete from {format_time(page.complete_since)}. Earlier jobs were pruned.")
+    return None
+
+
+@jobs.command()
+def show(id: JobId, json: Json = False) -> None:
+    """Show who asked what and when, what computed it, every attempt, and the result."""
+    with open_store() as store:
+        job = store.job(id)
+        view, record = job.view(), job.record()
+        if view.state != record.state:  # it has just ended
+            view = job.view()
+    if json:
+        return print_json(msgspec.structs.asdict(record) | msgspec.json.decode(msgspec.json.encode(view)))
+    limits = [record.memory and format_bytes(record.memory), record.time_limit and f"{record.time_limit:g} s"]
+    facts = {
+        "Job": record.id,
+        "State": _describe_state(record),
+        "Progress": view.progress and f"{view.progress.done:,} of {view.progress.total:,}",
+        "Error": view.error and view.error.message,
+        "Author": record.author,
+        "Tag": record.tag,
+        "Submitted": record.submitted_at,
+        "Finished": record.finished_at,
+        "Reference": record.reference,
+        "Version": record.model,
+        "Digest": record.digest,
+        "Operation": msgspec.json.encode(record.operation).decode(),
+        "Engine": f"{record.engine}, in pgmstore {record.release}",
+        "Priority": record.priority and str(record.priority),
+        "Limits": " and ".join(limit for limit in limits if limit),
+        "Retry of": record.retry_of,
+        "Replay of": record.replay_of,
+    }
+    print_table((), [(name, fact) for name, fact in facts.items() if fact])
+    if record.attempts:
+        say()
+        print_table(
+            ("Worker", "Started", "Seconds", "Part", "Outcome", "Cause"),
+            [
+                (a.worker, a.started_at, _seconds(a.started_at, a.ended_at), a.part, a.outcome, a.cause)
+                for a in record.attempts
+            ],
+        )
+    if view.result:
+        say()
+        print_json(view.result)
+    return None
+
+
+@jobs.command()
+def wait(
+    id: JobId,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="FILE", help="Write the rows of a bulk job or a sample here."),
+    ] = None,
+    timeout: Timeout = None,
+    json: Json = False,
+) -> None:
+    """Wait for a job, and print its result. The exit status is 1 unless it succeeds."""
+    with open_store() as store:
+        job = store.job(id)
+        result = job.result(timeout)
+        if output:
+            if not hasattr(result, "write"):
+                raise InvalidQueryError("This job's result has no rows to write. Leave out --output.")
+            result.write(output)
+            note(f"Wrote {printable(output)}.")
+        if json:
+            print_json(job.view())
+        elif not output:
+            say(result)
+
+
+@jobs.command()
+def cancel(id: JobId, json: Json = False) -> None:
+    """Cancel a job that is queued or running."""
+    with open_store() as store:
+        job = store.job(id)
+        if not job.cancel() and job.state != "cancelled":
+            raise ConflictError(f"The job {job.id} has already {job.state}.")
+        _print(job.view(), f"Cancelled the job {job.id}.", json)
+
+
+@jobs.command()
+def retry(
+    id: JobId, memory: Memory = None, time_limit: TimeLimit = None, author: Author = None, json: Json = False
+) -> None:
+    """Submit a failed or cancelled job again, on the same version, and print the new job's id."""
+    with open_store() as store:
+        job = store.job(id).retry(author, memory, time_limit)
+        _print(job.view(), job.id, json)
+
+
+def _print(view: "JobView", text: str, json: bool) -> None:
+    if json:
+        print_json(view)
+    else:
+        say(text)
+
+
+def _describe_state(record: "JobRecord") -> str:
+    remarks = {"cached": record.cached, "replay": record.replay_of, "pruned": record.pruned}
+    return ", ".join([record.state, *(remark for remark, applies in remarks.items() if applies)])
+
+
+def _seconds(start: datetime, end: datetime | None) -> float | None:
+    return None if end is None else round((end - start).total_seconds(), 3)

@@ -1,0 +1,79 @@
+"""Many rows in one statement. They travel as one JSON parameter, which costs far less than a row each."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib import import_module
+from typing import Any, Final, TypeVar
+
+import msgspec
+import sqlalchemy as sa
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.compiler import SQLCompiler
+
+from pgmstore.database.connection import Database
+
+Item = TypeVar("Item")
+
+_SLICE: Final = 2_000
+
+
+class _Json(sa.TypeDecorator[Any]):
+    impl = sa.Text
+    cache_ok = True
+
+    def process_bind_param(self, value: Any, dialect: sa.Dialect) -> str:
+        return msgspec.json.encode(value).decode()
+
+
+class _Given(sa.TableClause):
+    inherit_cache = True
+
+    def parameter(self, compiler: SQLCompiler) -> str:
+        return compiler.process(sa.bindparam(self.name, type_=_Json()))
+
+
+@compiles(_Given, "postgresql")
+def _given_on_postgresql(table: _Given, compiler: SQLCompiler, **options: Any) -> str:
+    quote = compiler.preparer.quote
+    columns = ", ".join(f"{quote(column.name)} {column.type.compile(compiler.dialect)}" for column in table.c)
+    return f"json_to_recordset({table.parameter(compiler)}::json) AS {table.name}({columns})"
+
+
+@compiles(_Given)
+def _given_on_sqlite(table: _Given, compiler: SQLCompiler, **options: Any) -> str:
+    quote = compiler.preparer.quote
+    columns = ", ".join(
+        f"json_extract(value, '$.{column.name}') AS {quote(column.name)}" for column in table.c
+    )
+    return f"(SELECT {columns} FROM json_each({table.parameter(compiler)})) AS {table.name}"
+
+
+def given(like: sa.Table, *names: str) -> sa.TableClause:
+    """A table with some of the columns of another. Its rows are the Structs in the parameter `given`."""
+    return _Given("given", *(sa.column(name, like.c[name].type) for name in names))
+
+
+def insert_given(table: sa.Table, rows: sa.TableClause, dialect: str = "", **fixed: Any) -> Any:
+    """An INSERT of those rows, with the same `fixed` values in each. With a dialect it has `on_conflict_...`."""
+    insert = import_module(f"sqlalchemy.dialects.{dialect}").insert if dialect else sa.insert
+    select = sa.select(*rows.c, *fixed.values()).where(sa.true())  # SQLite needs a WHERE before ON CONFLICT
+    return insert(table).from_select([*rows.c.keys(), *fixed], select)
+
+
+def parameters(table: sa.Table, *names: str) -> dict[str, Any]:
+    """A parameter for each of these columns, named after it."""
+    return {name: sa.bindparam(name, type_=table.c[name].type) for name in names}
+
+
+def slices(items: Sequence[Item]) -> Iterator[Sequence[Item]]:
+    """Runs that are short enough for one statement."""
+    return (items[start : start + _SLICE] for start in range(0, len(items), _SLICE))
+
+
+@contextmanager
+def brief_write(database: Database) -> Iterator[sa.Connection]:
+    """A transaction that PostgreSQL ends if its process freezes, so that the rows it locked are freed."""
+    with database.write() as connection:
+        if not database.is_sqlite:
+            connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '10s'")
+        yield connection

@@ -1,0 +1,111 @@
+"""Computing one task. It is the same code in a worker and in a process that has no broker."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from typing import Any, Final, NamedTuple, TypeAlias
+
+import msgspec
+
+from pgmstore.database import leases, outcomes
+from pgmstore.database.leases import Claim
+from pgmstore.database.outcomes import NewPart
+from pgmstore.database.results import NewResult, cached_keys, read_result
+from pgmstore.errors import PgmstoreError, TooExpensiveError, UnavailableError
+from pgmstore.inference.budget import Budget, format_bytes
+from pgmstore.jobs.hub import Hub
+from pgmstore.jobs.job import load_result
+from pgmstore.jobs.keys import result_key
+from pgmstore.model.network import Network
+from pgmstore.operations import decode_operation, encode_operation
+from pgmstore.operations.base import Operation
+
+MAX_RESULT_BYTES: Final = 256 * 2**20
+
+log: Final = logging.getLogger("pgmstore")
+
+
+class Succeeded(NamedTuple):
+    result: NewResult
+    engine: str
+
+
+class Failed(NamedTuple):
+    """The request is at fault, so another attempt would end the same way."""
+
+    error: PgmstoreError
+
+
+class Faulted(NamedTuple):
+    """The machinery is at fault, so another attempt may succeed."""
+
+    cause: str
+
+
+class Split(NamedTuple):
+    parts: list[NewPart]
+
+
+Outcome: TypeAlias = Succeeded | Failed | Faulted | Split
+
+
+def outcome_of(error: BaseException) -> Failed | Faulted:
+    """Who is to blame for an exception."""
+    if isinstance(error, UnavailableError):
+        return Faulted(str(error))
+    if isinstance(error, PgmstoreError):
+        return Failed(error)
+    if isinstance(error, MemoryError):
+        return Faulted(
+            "The worker's machine ran out of memory. A lower memory limit makes pgmstore plan for less."
+        )
+    log.error("A task raised an unexpected error.", exc_info=error)
+    return Faulted(f"{type(error).__name__}: {error}")
+
+
+def execute(hub: Hub, task: Claim, model: Network, digest: str, budget: Budget) -> Succeeded | Split:
+    """Compute the task, or split it, or merge its parts if it was split before."""
+    operation, encoded = decode_operation(task.operation).unpack(hub.shelf), task.operation.encode()
+    if not operation.reusable():
+        operation = operation.capture(model, budget).unpack(hub.shelf)
+        encoded = encode_operation(operation)
+        leases.replace_operation(hub.database, task, encoded.decode())
+    if task.parts_left is not None:
+        result = operation.merge(model, _part_results(hub, task, model, budget))
+    elif task.parent is None and (parts := operation.split(model, budget)):
+        return Split(_new_parts(hub, task, digest, parts))
+    else:
+        result = operation.compute(model, budget)
+
+    value = msgspec.json.encode(operation.dump(result))
+    if len(value) > MAX_RESULT_BYTES:
+        raise TooExpensiveError(
+            f"The result takes {format_bytes(len(value))}, and a store keeps none over "
+            f"{format_bytes(MAX_RESULT_BYTES)}. Ask for less, or compute it with a local `run`."
+        )
+    # The key is worked out here, since this process may have another revision of the engine than the submitter.
+    engine = operation.engine_revision()
+    salt = f"task {task.id}" if task.fresh or not operation.reusable() else ""
+    return Succeeded(NewResult(result_key(digest, engine, encoded, salt), task.kind, value.decode()), engine)
+
+
+def _new_parts(hub: Hub, task: Claim, digest: str, parts: Sequence[Operation[Any]]) -> list[NewPart]:
+    encoded = list(map(encode_operation, parts))
+    keys = [
+        result_key(digest, part.engine_revision(), text) for part, text in zip(parts, encoded, strict=True)
+    ]
+    cached = set() if task.fresh else cached_keys(hub.database, keys)
+    return [
+        NewPart(position, part.kind, text.decode(), part.size(), key if key in cached else None)
+        for position, (part, text, key) in enumerate(zip(parts, encoded, keys, strict=True))
+    ]
+
+
+def _part_results(hub: Hub, task: Claim, model: Network, budget: Budget) -> Iterator[Any]:
+    """One at a time, so that merging needs no more memory than a part."""
+    for text, key in outcomes.read_parts(hub.database, task.id):
+        budget.check()
+        part, value = decode_operation(text), read_result(hub.database, key)
+        if value is None:  # pruned just as it was found in the cache
+            yield part.unpack(hub.shelf).compute(model, budget)
+        else:
+            yield load_result(hub, part, value)

@@ -1,0 +1,58 @@
+"""What a store's jobs need in one process."""
+
+import os
+from typing import TYPE_CHECKING, NamedTuple
+
+from pgmstore.database.catalog import Catalog
+
+if TYPE_CHECKING:
+    from pgmstore.jobs.crew import Crew
+    from pgmstore.jobs.waker import Waker
+    from pgmstore.jobs.watcher import Watcher
+    from pgmstore.operations.shelf import Shelf
+
+
+class _Helpers(NamedTuple):
+    waker: "Waker"
+    watcher: "Watcher"
+    crew: "Crew"
+
+
+class Hub:
+    """The helpers own threads, locks and sockets, so they are made on first use, and anew after a fork."""
+
+    def __init__(self, catalog: Catalog, shelf: "Shelf", broker_url: str | None) -> None:
+        self.catalog = catalog
+        self.database = catalog.database
+        self.shelf = shelf
+        self.broker_url = broker_url
+        self._by_process: dict[int, _Helpers] = {}
+
+    @property
+    def waker(self) -> "Waker":
+        return self._helpers().waker
+
+    @property
+    def watcher(self) -> "Watcher":
+        return self._helpers().watcher
+
+    def close(self) -> None:
+        """End the threads, and hand back what they were running. A later call starts new ones."""
+        if helpers := self._by_process.pop(os.getpid(), None):
+            helpers.watcher.close()
+            helpers.crew.stop()
+            helpers.waker.close()
+
+    def _helpers(self) -> _Helpers:
+        if known := self._by_process.get(os.getpid()):
+            return known
+        from pgmstore.jobs.crew import Crew
+        from pgmstore.jobs.waker import Waker
+        from pgmstore.jobs.watcher import Watcher
+
+        waker = Waker(self.database, self.broker_url)
+        crew = Crew(
+            self, on_ended=lambda ids: watcher.look_at(ids), on_queued=lambda count: watcher.look_at([])
+        )
+        watcher: Watcher = Watcher(self.database, crew=None if self.broker_url else crew)
+        return self._by_process.setdefault(os.getpid(), _Helpers(waker, watcher, crew))

@@ -1,0 +1,30 @@
+"""The names of results and of jobs."""
+
+import hashlib
+import os
+import re
+import time
+from typing import Final
+
+_JOB_ID: Final = re.compile("[0-9a-f]{32}")
+
+
+def result_key(digest: str, engine: str, operation: bytes, salt: str = "") -> str:
+    """The cache key of an encoded, canonical operation on a model. With a salt, no other request finds it."""
+    return hashlib.sha256(f"{digest}\n{engine}\n{salt}\n".encode() + operation).hexdigest()
+
+
+def new_job_ids(count: int) -> list[str]:
+    """Ids that sort by time: microseconds, then 76 random bits, whose top one leaves room to count up."""
+    first = (time.time_ns() // 1000) << 76 | int.from_bytes(os.urandom(10)) >> 5
+    return job_ids_from(f"{first:x}", count)
+
+
+def job_ids_from(first: str, count: int) -> list[str]:
+    """The ids of jobs that were submitted together."""
+    start = int(first, 16)
+    return [f"{number:032x}" for number in range(start, start + count)]
+
+
+def is_job_id(text: object) -> bool:
+    return isinstance(text, str) and _JOB_ID.fullmatch(text) is not None

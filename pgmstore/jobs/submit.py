@@ -1,0 +1,158 @@
+"""From requests to jobs: pin the version, look in the cache, commit the rows, then wake the workers."""
+
+import hashlib
+from collections.abc import Sequence
+from typing import Any, Final, NamedTuple
+
+import msgspec
+from sqlalchemy.exc import IntegrityError
+
+from pgmstore import __version__
+from pgmstore.database.job_records import Ending
+from pgmstore.database.results import read_result, read_results
+from pgmstore.database.submissions import Idempotency, NewJob, Submission, find_idempotency, record_jobs
+from pgmstore.database.versions import Version
+from pgmstore.errors import ConflictError, InvalidQueryError
+from pgmstore.jobs.hub import Hub
+from pgmstore.jobs.job import Job, find_jobs
+from pgmstore.jobs.keys import job_ids_from, new_job_ids, result_key
+from pgmstore.jobs.terms import Terms
+from pgmstore.operations import KINDS, encode_operation
+from pgmstore.operations.base import Operation
+from pgmstore.settings import default_author
+
+MAX_OPERATIONS: Final = 1_000_000
+MAX_OPERATION_BYTES: Final = 16 * 2**20
+
+
+class Request(NamedTuple):
+    """An operation as a job holds it: resolved and packed."""
+
+    operation: Operation[Any]
+    encoded: bytes
+    engine: str
+    key: str
+
+
+def prepare(hub: Hub, version: Version, operations: Sequence[Operation[Any]]) -> list[Request]:
+    """Raises `InvalidQueryError` for what the version cannot answer, before anything is on record."""
+    variables, requests = hub.catalog.load(version).variables, []
+    for place, given in enumerate(operations):
+        try:
+            if not isinstance(given, Operation) or given.kind not in KINDS:
+                raise InvalidQueryError(
+                    f"Expected an operation such as Marginals(), not a {type(given).__name__}."
+                )
+            operation = given.resolve(variables).pack(variables, hub.shelf)
+            encoded, engine = encode_operation(operation), operation.engine_revision()
+            if len(encoded) > MAX_OPERATION_BYTES:
+                raise InvalidQueryError(f"As JSON the operation is over {MAX_OPERATION_BYTES >> 20} MiB.")
+        except InvalidQueryError as error:
+            if len(operations) == 1:
+                raise
+            raise InvalidQueryError(f"The operation at position {place}: {error}") from None
+        requests.append(Request(operation, encoded, engine, result_key(version.digest, engine, encoded)))
+    return requests
+
+
+def submit(hub: Hub, ref: str | Version, operations: Sequence[Operation[Any]], terms: Terms) -> list[Job]:
+    """A job for each operation, all in one transaction."""
+    if len(operations) > MAX_OPERATIONS:
+        raise InvalidQueryError(f"One call takes at most {MAX_OPERATIONS:,} operations. For more, use Bulk.")
+    if repeated := _repeated(hub, ref, operations, terms):
+        return repeated
+    version = hub.catalog.resolve(ref, terms.as_of)
+    requests = prepare(hub, version, operations)
+    try:
+        return enqueue(hub, ref, version, requests, terms)
+    except IntegrityError:  # another caller has just used the idempotency key
+        if repeated := _repeated(hub, ref, operations, terms):
+            return repeated
+        raise
+
+
+def look_up(hub: Hub, request: Request) -> str | None:
+    """The result, if the cache has it."""
+    return read_result(hub.database, request.key) if request.operation.reusable() else None
+
+
+def enqueue(
+    hub: Hub, ref: str | Version, version: Version, requests: Sequence[Request], terms: Terms
+) -> list[Job]:
+    """Record the jobs. Those that the cache cannot answer get a task."""
+    tags, ids = terms.tags(len(requests)), new_job_ids(len(requests))
+    if not requests:
+        return []
+    reusable = [terms.replay_of is None and request.operation.reusable() for request in requests]
+    keys = [request.key for request, may_reuse in zip(requests, reusable, strict=True) if may_reuse]
+    cached = read_results(hub.database, keys)
+    has_limits = terms.memory is not None or terms.time_limit is not None
+    limits = f" {terms.memory} {terms.time_limit}" if has_limits else ""
+    new = []
+    for job, tag, may_reuse, (operation, encoded, engine, key) in zip(
+        ids, tags, reusable, requests, strict=True
+    ):
+        share = job if not may_reuse else None if key in cached else key + limits
+        new.append(NewJob(job, tag, operation.kind, encoded.decode(), key, engine, share))
+
+    submission = Submission(
+        author=terms.author or default_author(),
+        reference=_as_typed(ref),
+        model=version.name,
+        version=version.number,
+        priority=terms.priority,
+        memory=terms.memory,
+        time_limit=terms.time_limit,
+        retry_of=terms.retry_of,
+        replay_of=terms.replay_of,
+        release=__version__,
+    )
+    idempotency = None
+    if terms.idempotency_key is not None:
+        idempotency = Idempotency(terms.idempotency_key, _content(ref, requests, terms), ids[0])
+    misses = sum(job.share is not None for job in new)
+    waker = hub.waker if misses else None  # a malformed broker URL is refused before anything is written
+    record_jobs(hub.database, submission, new, idempotency)
+    if waker:
+        waker.wake(misses)
+    return [
+        Job(
+            hub, job.id, version, operation, job.task, None if job.share else Ending("succeeded", cached[key])
+        )
+        for job, (operation, _, _, key) in zip(new, requests, strict=True)
+    ]
+
+
+def _repeated(hub: Hub, ref: str | Version, operations: Sequence[Operation[Any]], terms: Terms) -> list[Job]:
+    """The jobs that were made with this idempotency key, if any, even if the reference has moved on since."""
+    key = terms.idempotency_key
+    first = key and find_idempotency(hub.database, key)
+    if not first:
+        return []
+    conflict = ConflictError(
+        f"The idempotency key {key!r} was used for another request, the job {first.job}."
+    )
+    try:
+        requests = prepare(hub, find_jobs(hub, [first.job])[0].version, operations)
+    except InvalidQueryError as error:
+        raise conflict from error
+    if _content(ref, requests, terms) != first.digest:
+        raise conflict
+    return find_jobs(hub, job_ids_from(first.job, len(operations)))
+
+
+def _content(ref: str | Version, requests: Sequence[Request], terms: Terms) -> str:
+    """What must be the same when an idempotency key is used again."""
+    asked = [
+        _as_typed(ref),
+        terms.as_of and terms.as_of.timestamp(),
+        terms.tags(len(requests)),
+        terms.replay_of,
+    ]
+    limits = [terms.priority, terms.memory, terms.time_limit]
+    operations = [msgspec.Raw(request.encoded) for request in requests]
+    return hashlib.sha256(msgspec.json.encode([asked, limits, operations])).hexdigest()
+
+
+def _as_typed(ref: str | Version) -> str:
+    return ref.ref if isinstance(ref, Version) else ref

@@ -1,0 +1,76 @@
+"""What a caller may say about a job, besides its model and its operation."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Final, TypedDict
+
+import msgspec
+
+from pgmstore.database.statements import checked_text
+from pgmstore.errors import InvalidQueryError
+from pgmstore.inference.budget import Budget
+
+MAX_PRIORITY: Final = 1_000
+MAX_LABEL: Final = 200
+MAX_IDEMPOTENCY_KEY: Final = 500
+_MAX_LIMIT: Final = 2**62
+
+
+class Options(TypedDict, total=False):
+    """The keywords of `submit`, `submit_many` and `run`. See `Terms`."""
+
+    author: str | None
+    tag: str | Sequence[str | None] | None
+    priority: int
+    memory: int | None
+    time_limit: float | None
+    idempotency_key: str | None
+    as_of: datetime | None
+    replay_of: str | None
+
+
+class Terms(msgspec.Struct, kw_only=True):
+    """None of these is part of the cache key."""
+
+    author: str | None = None
+    tag: str | Sequence[str | None] | None = None
+    """The caller's own name for the case: one for all the operations, or a list with one for each."""
+    priority: int = 0
+    """Higher goes first."""
+    memory: int | None = None
+    time_limit: float | None = None
+    idempotency_key: str | None = None
+    as_of: datetime | None = None
+    replay_of: str | None = None
+    """The job that this one checks. A replay ignores the cache, and does not count as an answer given."""
+    retry_of: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.memory is not None or self.time_limit is not None:
+            Budget(self.memory, self.time_limit)
+            self.memory = self.memory and max(1, min(int(self.memory), _MAX_LIMIT))
+            self.time_limit = self.time_limit and float(min(self.time_limit, _MAX_LIMIT))
+        if type(self.priority) is not int or abs(self.priority) > MAX_PRIORITY:
+            raise InvalidQueryError(
+                f"priority must be a whole number from -{MAX_PRIORITY} to {MAX_PRIORITY}, not {self.priority!r}."
+            )
+        if self.author is not None:
+            checked_text(self.author, "author", MAX_LABEL)
+        if self.replay_of is not None:
+            checked_text(self.replay_of, "id of the job to replay", MAX_LABEL)
+        key = self.idempotency_key
+        if key is not None and not checked_text(key, "idempotency key", MAX_IDEMPOTENCY_KEY):
+            raise InvalidQueryError("The idempotency key is empty.")
+
+    def tags(self, count: int) -> list[str | None]:
+        """The tag of each of so many jobs."""
+        if not isinstance(self.tag, list | tuple):
+            return [checked_tag(self.tag)] * count
+        if len(self.tag) != count:
+            raise InvalidQueryError(f"There are {len(self.tag):,} tags for {count:,} operations.")
+        return list(map(checked_tag, self.tag))
+
+
+def checked_tag(tag: object) -> str | None:
+    """A case's id is often a number, which stands for its text."""
+    return None if tag is None else checked_text(str(tag) if type(tag) is int else tag, "tag", MAX_LABEL)

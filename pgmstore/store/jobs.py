@@ -1,0 +1,135 @@
+"""Submitting jobs, waiting for them, and looking them up."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from functools import cached_property
+from typing import Any, Final, Unpack
+
+from pgmstore.database.job_records import STATES, JobFilter, JobPage, State, read_page
+from pgmstore.database.references import MAX_NUMBER, Reference
+from pgmstore.database.statements import checked_text
+from pgmstore.database.versions import Version
+from pgmstore.errors import InvalidQueryError, suggest
+from pgmstore.jobs import submit
+from pgmstore.jobs.hub import Hub
+from pgmstore.jobs.job import Job, find_jobs, load_result, no_such_job, require_ended
+from pgmstore.jobs.keys import is_job_id
+from pgmstore.jobs.terms import MAX_LABEL, Options, Terms, checked_tag
+from pgmstore.operations.base import Operation, Result
+from pgmstore.store.cases import CaseCalls
+
+MAX_PAGE: Final = 10_000
+
+
+class JobCalls(CaseCalls):
+    @cached_property
+    def _hub(self) -> Hub:
+        return Hub(self._catalog, self.shelf, self.settings.broker_url)
+
+    def submit(
+        self, ref: str | Version, operation: Operation[Result], **options: Unpack[Options]
+    ) -> Job[Result]:
+        """Put a job on record and return at once. It is pinned to the version that `ref` means now."""
+        return submit.submit(self._hub, ref, [operation], Terms(**options))[0]
+
+    def submit_many(
+        self, ref: str | Version, operations: Iterable[Operation[Result]], **options: Unpack[Options]
+    ) -> list[Job[Result]]:
+        """A job for each operation, in order and in one transaction."""
+        if not isinstance(operations, Iterable):
+            raise InvalidQueryError(f"Expected a list of operations, not a {type(operations).__name__}.")
+        return submit.submit(self._hub, ref, list(operations), Terms(**options))
+
+    def results(self, jobs: Iterable[Job[Result] | str], timeout: float | None = None) -> list[Result]:
+        """The results of jobs, or of their ids, in order. Raises the error of the first that has none."""
+        given = list(jobs)
+        found = iter(
+            find_jobs(self._hub, ids) if (ids := [j for j in given if not isinstance(j, Job)]) else ()
+        )
+        handles = [job if isinstance(job, Job) else next(found) for job in given]
+        require_ended(handles, timeout)
+        return [job.result() for job in handles]
+
+    def run(
+        self,
+        ref: str | Version,
+        operation: Operation[Result],
+        timeout: float | None = None,
+        *,
+        record: bool = True,
+        **options: Unpack[Options],
+    ) -> Result:
+        """Submit and wait. With `record=False`, an answer from the cache leaves no job on record."""
+        hub, terms = self._hub, Terms(**options)
+        if record or terms.idempotency_key or terms.replay_of:
+            job: Job[Result] = submit.submit(hub, ref, [operation], terms)[0]
+            return job.result(timeout)
+        version = self._catalog.resolve(ref, terms.as_of)
+        (request,) = submit.prepare(hub, version, [operation])
+        if (value := submit.look_up(hub, request)) is not None:
+            return load_result(hub, request.operation, value)  # type: ignore[no-any-return]
+        job = submit.enqueue(hub, ref, version, [request], terms)[0]
+        return job.result(timeout)
+
+    def job(self, id: str) -> Job[Any]:
+        """The job with this id, whichever process submitted it."""
+        if not isinstance(id, str):
+            raise no_such_job(id)
+        return find_jobs(self._hub, [id.strip().lower()])[0]
+
+    def jobs(
+        self,
+        model: str | None = None,
+        *,
+        versions: tuple[int, int] | None = None,
+        state: State | None = None,
+        author: str | None = None,
+        tag: str | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        replays: bool | None = None,
+        limit: int = 50,
+        cursor: str | None = None,
+    ) -> JobPage:
+        """A page of job records, newest first. Pass its `next` as the `cursor` for the one after it.
+
+        `model` is a name, for all of its versions or for those from the first to the last of `versions`; or a
+        reference with an '@', for one. `replays=False` leaves only the answers that were given.
+        """
+        if model is not None:
+            version = self.resolve(model)
+            if Reference.parse(model) != Reference(version.name):
+                if versions is not None:
+                    raise InvalidQueryError("With a range of versions, give the model's name alone.")
+                versions = version.number, version.number
+            model = version.name
+        if versions is not None and not (model and _is_range(versions)):
+            raise InvalidQueryError(
+                "A range of versions needs a model's name and two numbers, the lower first."
+            )
+        if state is not None and state not in STATES:
+            raise InvalidQueryError(f"{state!r} is not a state of a job. {suggest(str(state), STATES)}")
+        if not all(time is None or (isinstance(time, datetime) and time.tzinfo) for time in (since, until)):
+            raise InvalidQueryError("since and until must be datetimes with a time zone.")
+        if not (isinstance(limit, int) and 1 <= limit <= MAX_PAGE):
+            raise InvalidQueryError(f"limit must be from 1 to {MAX_PAGE:,}, not {limit!r}.")
+        if cursor is not None and not is_job_id(cursor):
+            raise InvalidQueryError("The cursor must be the `next` of an earlier page.")
+        if not self._database.exists:
+            return JobPage([], None, None)
+        author = author and checked_text(author, "author", MAX_LABEL)
+        wanted = JobFilter(model, versions, state, author, checked_tag(tag), since, until, replays)
+        return read_page(self._database, wanted, limit, cursor)
+
+    def close(self) -> None:
+        """Close the connections, and hand back any job that this process was running."""
+        if "_hub" in vars(self):
+            self._hub.close()
+        super().close()
+
+
+def _is_range(versions: tuple[int, int]) -> bool:
+    match versions:
+        case [int(first), int(last)]:
+            return 0 <= first <= last <= MAX_NUMBER
+    return False

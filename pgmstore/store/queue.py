@@ -1,0 +1,82 @@
+"""Looking after the queue: working on it, seeing how it stands, and pruning."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime, timedelta
+from typing import TYPE_CHECKING, Final
+
+import msgspec
+
+from pgmstore.errors import InvalidQueryError
+from pgmstore.store.jobs import JobCalls
+
+if TYPE_CHECKING:
+    from pgmstore.database.workers import JobFigures, Status
+    from pgmstore.jobs.worker import Worker
+
+_LONGEST_AGE: Final = 100 * 365 * 86_400
+
+
+class Pruned(msgspec.Struct, frozen=True):
+    """How much was removed, or in a dry run would be."""
+
+    before: datetime
+    dry_run: bool
+    results: int
+    jobs: int
+    blobs: int
+    """Stored cases and bulk answers that nothing refers to any more."""
+
+
+class QueueCalls(JobCalls):
+    @contextmanager
+    def working(self, threads: int = 2) -> Iterator["Worker"]:
+        """Be a worker, in background threads of this process, until the block ends."""
+        from pgmstore.jobs.worker import Worker
+
+        if not self._database.exists:
+            self._database.migrate()
+        worker = Worker(self._hub, getattr(self, "tend_schedules", lambda: None), threads)
+        worker.start()
+        try:
+            yield worker
+        finally:
+            worker.stop()
+
+    def status(self) -> "Status":
+        """The live workers, the depth of the queue, and the job that has waited longest."""
+        from pgmstore.database.workers import read_status
+
+        return read_status(self._database)
+
+    def queued_jobs(self, author: str) -> int:
+        """How many of one author's jobs have not begun."""
+        from pgmstore.database.workers import count_queued
+
+        return count_queued(self._database, author)
+
+    def job_figures(self, seconds: float = 300) -> "JobFigures":
+        """Counts and durations of the latest jobs, for monitoring."""
+        from pgmstore.database.workers import read_figures
+
+        return read_figures(self._database, _seconds(seconds))
+
+    def prune(self, older_than: timedelta | float, *, jobs: bool = False, dry_run: bool = False) -> Pruned:
+        """Remove cached results and unused cases that are older than an age, given as a timedelta or in seconds.
+
+        Job records go only with `jobs=True`. Models and their history are never touched.
+        """
+        from pgmstore.database import pruning
+
+        before = pruning.time_ago(self._database, _seconds(older_than))
+        records = pruning.prune_jobs(self._database, before, dry_run) if jobs else 0
+        results = pruning.prune_results(self._database, before, dry_run)
+        return Pruned(before, dry_run, results, records, blobs=0)
+
+
+def _seconds(age: timedelta | float) -> float:
+    seconds = age.total_seconds() if isinstance(age, timedelta) else age
+    if not isinstance(seconds, int | float) or math.isnan(seconds) or seconds < 0:
+        raise InvalidQueryError(f"An age must be a timedelta or a number of seconds, 0 or more, not {age!r}.")
+    return float(min(seconds, _LONGEST_AGE))
