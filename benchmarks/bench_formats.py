@@ -60,7 +60,9 @@ def reading(seed):
             path = plain_file(name, Path(folder))
             check(path)
             ratios[name] = best_time(gum.loadBN, path, 0.3) / best_time(read, path, 0.3)
+        child = ratios.pop("child")
         yield from mean_and_worst("F1", "Read a BIF file, × pyAgrum", ratios, mean=2, worst=1)
+        yield Figure("F1", "The same for child, which pyAgrum reads only with its states renamed", child)
 
 
 def growth(seed):

@@ -8,7 +8,6 @@ import gzip
 import os
 import re
 from importlib import import_module
-from pathlib import Path
 from typing import TYPE_CHECKING, Final, NamedTuple
 
 from pgmstore.errors import InvalidModelError, InvalidQueryError, suggest
@@ -88,7 +87,7 @@ def read_evidence(path: str | os.PathLike[str], model: "Network") -> dict[str, s
 
 def choose_format(name: str, format: str | None = None) -> str:
     """The key in `FORMATS` that `format` means or, without it, the extension of the file `name`."""
-    wanted = f".{format.lower().lstrip('.')}" if format else Path(name.lower().removesuffix(".gz")).suffix
+    wanted = "." + (format or name).lower().removesuffix(".gz").rpartition(".")[2]
     for key, candidate in FORMATS.items():
         if wanted in candidate.extensions:
             return key

@@ -1,7 +1,7 @@
 """The Bayesian Interchange Format, as bnlearn, JavaBayes, BNT, pgmpy and aGrUM write it."""
 
 import re
-from itertools import product
+from itertools import chain, product
 
 import msgspec
 import numpy as np
@@ -56,8 +56,11 @@ def parse(data: bytes, encoding: str | None) -> BayesianNetwork:
     text = decode(data, encoding)
     with Scanner(without_comments(text, _COMMENT) if "//" in text or "/*" in text else text) as scanner:
         draft = Draft(scanner.line_at)
-        for head, statements in _read_blocks(scanner, draft):
-            _add_table(scanner, draft, head, statements)
+        blocks = _read_blocks(scanner, draft)
+        families = [_family(scanner, draft, head) for head, _ in blocks]
+        for family, (head, statements) in zip(families, blocks, strict=True):
+            scanner.mark = place = head.start()
+            draft.add_table(family, _values(scanner, family, statements), place)
         return draft.build()
 
 
@@ -124,24 +127,24 @@ def _read_probability(scanner: Scanner) -> list[re.Match[str]]:
     return statements
 
 
-def _add_table(scanner: Scanner, draft: Draft, head: re.Match[str], statements: list[re.Match[str]]) -> None:
-    scanner.mark = place = head.start()
-    header = head["probability"]
+def _family(scanner: Scanner, draft: Draft, head: re.Match[str]) -> Family:
+    scanner.mark, header = head.start(), head["probability"]
     names = _names(header, None)
     if not draft.declares(names):
         spaced = [name.strip() for name in header.replace("|", ",").split(",")]
         names = spaced if draft.declares(spaced) else names
     if not names:
         raise InvalidModelError("This probability block names no variable.")
-    family = draft.family(names[0], names[1:])
-    only = statements[0] if len(statements) == 1 else None
-    if only and only.lastgroup == "table":
-        scanner.mark = only.start("table")
-        values = family.child_slowest(split_words(only["table"]))
-    else:
-        plain = _plain_rows(family, only["rows"]) if only and only.lastgroup == "rows" else None
-        values = _any_rows(scanner, family, statements) if plain is None else plain
-    draft.add_table(family, values, place)
+    return draft.family(names[0], names[1:])
+
+
+def _values(scanner: Scanner, family: Family, statements: list[re.Match[str]]) -> Floats:
+    kind = statements[0].lastgroup if len(statements) == 1 else None
+    if kind == "table":
+        scanner.mark = statements[0].start(kind)
+        return family.child_slowest(split_words(statements[0][kind]))
+    plain = _plain_rows(family, statements[0][kind]) if kind == "rows" else None
+    return _any_rows(scanner, family, statements) if plain is None else plain
 
 
 def _plain_rows(family: Family, text: str) -> Floats | None:
@@ -150,14 +153,17 @@ def _plain_rows(family: Family, text: str) -> Floats | None:
     Such rows can be put in order as text and decoded in one call, several times faster than one by one.
     """
     rows = _PLAIN_ROW.findall(text.replace(", ", ",").replace(" )", ")"))
-    if len(rows) != family.columns:
+    size = len(family.states)
+    if len(rows) * size != family.size:
         return None
     try:
         numbers = map(dict(rows).__getitem__, map(",".join, product(*family.parents.values())))
-        table = np.array(_MATRIX.decode(f"[[{'],['.join(numbers).replace(' ', ',')}]]"))
+        matrix = _MATRIX.decode(f"[[{'],['.join(numbers).replace(' ', ',')}]]")
     except (KeyError, ValueError, msgspec.DecodeError):
         return None
-    return table.T if table.shape == (len(rows), len(family.states)) else None
+    if len(matrix) != len(rows) or set(map(len, matrix)) != {size}:
+        return None
+    return np.fromiter(chain.from_iterable(matrix), np.float64, family.size).reshape(len(rows), -1).T
 
 
 def _any_rows(scanner: Scanner, family: Family, statements: list[re.Match[str]]) -> Floats:

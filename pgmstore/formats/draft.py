@@ -25,7 +25,6 @@ class Draft:
     _states: dict[str, tuple[str, ...]] = field(default_factory=dict)
     _notes: dict[str, Note] = field(default_factory=dict)
     _tables: dict[str, tuple[Variables, Floats]] = field(default_factory=dict)
-    _valid_states: set[tuple[str, ...]] = field(default_factory=set)
     _places: dict[str, int] = field(default_factory=dict)
     _variables: Variables | None = None
     _tally: Tally = field(default_factory=Tally)
@@ -36,8 +35,8 @@ class Draft:
         self._tally.add("variables", 1)
         self._tally.add("states", len(states))
         own = tuple(states)
-        if not name or own not in self._valid_states:
-            self._valid_states.add(Variables.declare({name: own})[name])
+        if not (name and own and all(own)) or len(set(own)) < len(own):
+            Variables.declare({name: own})  # which says what is wrong
         self._states[name] = own
         self._places[name] = place
 
@@ -62,8 +61,6 @@ class Draft:
             self._variables = self._variables or Variables(declared)
             child, *parents = [found(self._variables.find, name) for name in (child, *parents)]
             return self.family(child, parents)
-        if child in self._tables:
-            raise InvalidModelError(f"{child!r} has two tables.")
         if len(given) < len(parents):
             raise InvalidModelError(f"{child!r} has the parent {repeated(parents)!r} twice.")
         owner = f"The table of {child!r}"
@@ -71,6 +68,8 @@ class Draft:
         return Family(child, states, given, size, owner)
 
     def add_table(self, family: Family, values: Floats, place: int) -> None:
+        if family.child in self._tables:
+            raise InvalidModelError(f"{family.child!r} has two tables.")
         self._tables[family.child] = family.parents, values
         self._places[family.child] = place
 

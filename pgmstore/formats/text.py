@@ -67,14 +67,9 @@ class Scanner:
         self.mark = 0
         """Where the latest match began."""
 
-    def take(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
-        match = pattern.match(self.text, self.position)
-        if match:
-            self.mark, self.position = match.span()
-        return match
-
     def expect(self, pattern: re.Pattern[str], what: str) -> re.Match[str]:
-        if match := self.take(pattern):
+        if match := pattern.match(self.text, self.position):
+            self.mark, self.position = match.span()
             return match
         rest = self.text[self.position :]
         found = excerpt(rest) if rest.strip() else "the end of the file"
