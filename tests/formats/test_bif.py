@@ -85,7 +85,7 @@ def test_annotations():
         ((ROWS, "table 0.6 0.4 0.7 0.3 0.99 0.01 0.01 0.99 0.15 0.85 0.9 0.1;"), 18, "not 1"),
         (("| hose", "| house"), 18, "'house' is not a variable"),
         (("| hose, season", "| hose, hose"), 18, "the parent 'hose' twice"),
-        (("( season )", "( hose )", "0.3, 0.2", "0.5"), 15, "'hose' has two tables"),
+        (("( season )", "( hose )", "0.3, 0.2", "0.5"), 16, "'hose' has two tables"),
         (("probability ( hose ) {\n  table 0.2, 0.8;\n}", ""), 3, "'hose' has no table"),
         (("( hose )", "( hose | mud )", "table 0.2,", "default 0.2,"), 18, "cycle"),
         (("0.01;\n}", "0.01;"), 24, "the end of the file"),
