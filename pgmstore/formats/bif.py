@@ -13,14 +13,7 @@ from pgmstore.formats.family import Family, Rows
 from pgmstore.formats.limits import require_size
 from pgmstore.formats.properties import add_properties, escape, format_properties, parse_properties, unescape
 from pgmstore.formats.refusals import unsupported, unwritable
-from pgmstore.formats.text import (
-    UNDECODED,
-    Scanner,
-    decode,
-    require_decoded,
-    token,
-    without_comments,
-)
+from pgmstore.formats.text import UNDECODED, Scanner, decode, require_decoded, token, without_comments
 from pgmstore.model.annotations import Note
 from pgmstore.model.bayesian import BayesianNetwork
 from pgmstore.model.table import Floats
@@ -152,7 +145,7 @@ def _plain_rows(family: Family, text: str) -> Floats | None:
 
     Such rows can be put in order as text and decoded in one call, several times faster than one by one.
     """
-    rows = _PLAIN_ROW.findall(text.replace(", ", ",").replace(" )", ")"))
+    rows = [] if '"' in text else _PLAIN_ROW.findall(text.replace(", ", ",").replace(" )", ")"))
     size = len(family.states)
     if len(rows) * size != family.size:
         return None
