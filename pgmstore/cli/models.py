@@ -56,9 +56,9 @@ def export(
 
     name, network = Source(model, as_of, input_format, encoding).open()
     if format is None and file.name.lower().removesuffix(".gz").endswith(CELL_FORMATS):
-        from pgmstore.operations.cell_table import write_cells
+        from pgmstore.cli.cells import write_cells
 
-        write_cells(network, file)
+        write_cells(file, name, network)
     else:
         write(network, file, format)
     _report_file(name, file, json)

@@ -83,7 +83,7 @@ TimeLimit = Annotated[
 ]
 Timeout = Annotated[
     float | None,
-    typer.Option(parser=parse_seconds, metavar="DURATION", help="Stop waiting after this. The job goes on."),
+    typer.Option(parser=parse_seconds, metavar="DURATION", help="Stop waiting, but leave the job be."),
 ]
 
 

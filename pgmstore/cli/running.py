@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
+from msgspec.structs import asdict
 
 from pgmstore.cli.options import Author, Json, Memory, TimeLimit, Timeout
 from pgmstore.cli.output import note, print_json, say
-from pgmstore.cli.source import Source, open_store, pin
+from pgmstore.cli.source import Source, note_instant, open_store
 from pgmstore.inference.budget import format_bytes
 from pgmstore.operations import estimate, run
 from pgmstore.operations.base import Operation
@@ -33,6 +34,7 @@ class Request(Source):
     timeout: Timeout = None
     author: Author = None
     tag: Annotated[str | None, typer.Option(metavar="TEXT", help="Your own label for the job.")] = None
+    priority: Annotated[int, typer.Option(metavar="N", help="Jobs with a higher one run first.")] = 0
     json: Json = False
 
     def __post_init__(self) -> None:
@@ -58,31 +60,51 @@ class Request(Source):
         if self.is_file:
             result = run(self.load(), operation, memory=self.memory, time_limit=self.time_limit)
             record = {"id": None, "model": self.model, "state": "succeeded", "cached": False}
-            return result, record | {"result": operation.dump(result)}
+            return result, record | {"result": operation.dump(result) if self.json else None}
         with open_store() as store:
             job = self.submit(store, operation)
-            result = job.result(timeout=self.timeout)
-            if not self.json:
-                note(f"{job.version.ref}, job {job.id}{', from the cache' if job.cached else ''}")
-            return result, _record(job) | {"result": operation.dump(result)}
+            result = self.result_of(job)
+            return result, {field: value for field, value in asdict(job.view()).items() if value is not None}
 
-    def submit(self, store: "Store", operation: Operation[Any]) -> "Job":
+    def submit(self, store: "Store", operation: Operation[Result]) -> "Job[Result]":
         """The job for an operation on a stored model. With --detach, the command ends here."""
         job = store.submit(
-            pin(store, self.model, self.as_of),
+            self.model,
             operation,
+            as_of=self.as_of,
             author=self.author,
             tag=self.tag,
+            priority=self.priority,
             memory=self.memory,
             time_limit=self.time_limit,
         )
+        if self.as_of:
+            note_instant(self.model, self.as_of, job.version.ref)
         if not self.detach:
             return job
         if self.json:
-            print_json(_record(job))
+            print_json(job.view())
         else:
             say(job.id)
+        if not (job.cached or store.settings.broker_url):
+            note(f"With no broker, it runs when `pgmstore jobs wait {job.id}` or `pgmstore worker` does.")
         raise typer.Exit
+
+    def result_of(self, job: "Job[Result]") -> Result:
+        """Wait for the job, and say where its answer came from. Ctrl-C cancels it."""
+        try:
+            result = self.wait_for(job)
+        except KeyboardInterrupt:
+            if job.cancel():
+                note(f"Cancelled the job {job.id}.")
+            raise
+        if not self.json:
+            note(f"{job.version.ref}, job {job.id}{', from the cache' if job.cached else ''}")
+        return result
+
+    def wait_for(self, job: "Job[Result]") -> Result:
+        """The waiting itself, during which a subclass may show progress."""
+        return job.result(timeout=self.timeout)
 
     def _print_estimate(self, operation: Operation[Any]) -> None:
         name, model = self.open()
@@ -91,7 +113,3 @@ class Request(Source):
             print_json({"model": name, "memory": cost.memory, "seconds": cost.seconds})
         else:
             say(f"About {format_bytes(cost.memory)} of memory and {cost.seconds:.3g} s.")
-
-
-def _record(job: "Job") -> dict[str, Any]:
-    return {"id": job.id, "model": job.version.ref, "state": job.state, "cached": job.cached}

@@ -34,8 +34,13 @@ def pin(store: "Store", reference: str, as_of: datetime | None) -> str:
     if as_of is None:
         return reference
     version = store.resolve(reference, as_of=as_of)
-    note(f"As of {format_time(as_of)}, {reference} was {version.ref}.")
+    note_instant(reference, as_of, version.ref)
     return version.ref
+
+
+def note_instant(reference: str, as_of: datetime, meant: str) -> None:
+    """Say which instant `--as-of` was read as, and which version that gave."""
+    note(f"As of {format_time(as_of)}, {reference} was {meant}.")
 
 
 @dataclass(frozen=True)
@@ -60,7 +65,7 @@ class Source:
         return self._opened
 
     def load(self) -> "Structure":
-        return self._opened[1]
+        return self.open()[1]
 
     def names(self, texts: Iterable[str] | None) -> list[str]:
         """The variables that these mean. Each is a name or, failing that, several joined by commas."""

@@ -97,6 +97,10 @@ def convert(
 
     if request.detach and (output or commit):
         raise typer.BadParameter("--output and --commit need the result, so they go without --detach.")
+    if commit is not None:
+        from pgmstore.database.references import checked_name
+
+        checked_name(commit)  # before any work is done, or any file written
     kind: Any = to.strip().lower()
     result, record = request.run(Convert(kind))
     source = record["model"]  # the version that the job read, whatever was committed since

@@ -1,0 +1,67 @@
+"""The package as users get it: installed away from the checkout."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+import venv
+from pathlib import Path
+
+import numpy
+import pytest
+
+from pgmstore import Marginals, read, run
+from tests.data import network_path
+
+ROOT = Path(__file__).parents[1]
+NOT_SOURCE = shutil.ignore_patterns(".*", "build", "dist", "*.egg-info", "__pycache__")
+
+
+def call(*command, **options):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done
+
+
+def install(requirement, folder):
+    """A new environment with pgmstore in it. It borrows the dependencies, which take minutes to install."""
+    venv.create(folder)
+    call(sys.executable, "-m", "pip", "--python", folder / "bin/python", "install", "--no-deps", requirement)
+    packages = Path(sysconfig.get_path("purelib", "venv", {"base": str(folder)}))
+    (packages / "dependencies.pth").write_text(str(Path(numpy.__file__).parents[1]))
+    return packages / "pgmstore"
+
+
+def contents(folder):
+    files = (path for path in folder.rglob("*") if path.is_file() and path.suffix != ".pyc")
+    return {str(path.relative_to(folder)): path.read_bytes() for path in files}
+
+
+def test_a_wheel_and_a_git_url_install_a_working_command(tmp_path):
+    alarm, source = network_path("alarm"), shutil.copytree(ROOT, tmp_path / "source", ignore=NOT_SOURCE)
+    for command in ("init", "add .", "-c user.name=test -c user.email=test@localhost commit -m test"):
+        call("git", *command.split(), cwd=source, env={"PATH": os.environ["PATH"]})
+    call(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", tmp_path, source)
+    from_wheel = install(next(tmp_path.glob("*.whl")), tmp_path / "wheel")
+    from_git = install(f"git+{source.as_uri()}", tmp_path / "git")
+    shutil.rmtree(source)
+
+    everything = contents(ROOT / "pgmstore")
+    for part in ("migrations", "worker"):
+        everything |= {f"{part}/{name}": content for name, content in contents(ROOT / part).items()}
+    assert contents(from_wheel).keys() == everything.keys()
+    assert contents(from_git) == contents(from_wheel)
+
+    # Both use one store, so that only the first has to compile the kernels.
+    place = {"cwd": tmp_path, "env": {"NUMBA_CACHE_DIR": str(tmp_path / "kernels")}}
+    expected = run(read(alarm), Marginals("HR", {"BP": "LOW"}))["HR"]
+    for name, is_repeat in (("wheel", False), ("git", True)):
+        command = tmp_path / name / "bin/pgmstore"
+        call(command, "commit", name, alarm, **place)
+        query = call(command, "query", name, "HR", "-e", "BP=LOW", "--json", **place)
+        answer = json.loads(query.stdout)
+        assert (answer["model"], answer["cached"]) == (f"{name}@1", is_repeat)
+        assert answer["result"]["marginals"]["HR"] == pytest.approx(expected)
+        assert ("Compiling" in query.stderr) != is_repeat
