@@ -7,7 +7,7 @@ import typer
 
 from pgmstore.cli.evidence import EvidenceOptions
 from pgmstore.cli.options import AsOf, Encoding, Json, Memory, Model, TimeLimit, with_option_groups
-from pgmstore.cli.output import counted, note, print_json, print_table, printable, say
+from pgmstore.cli.output import describe, note, print_json, print_table, printable, say
 from pgmstore.cli.source import Source
 from pgmstore.model.annotations import Note
 from pgmstore.model.network import Network
@@ -95,13 +95,6 @@ def draw(
     findings = evidence.read(source) if posteriors or evidence.is_given else None
     drawing.draw(model, file, view, findings, source.names(around), heuristic, memory, time_limit)
     _report_file(name, file, json)
-
-
-def describe(model: Network) -> str:
-    """A model's kind and size, in words."""
-    cells = sum(table.cells.size for table in model.tables)
-    sizes = map(counted, (len(model.variables), len(model.edges), cells), ("variable", "edge", "cell"))
-    return f"a {model.kind.title()} network of {', '.join(sizes)}"
 
 
 def _show_model(name: str, model: Network, json: bool) -> None:

@@ -7,10 +7,13 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
-from typing import Final
+from typing import TYPE_CHECKING, Final
 
 import msgspec
 import typer
+
+if TYPE_CHECKING:
+    from pgmstore.model.network import Network
 
 # Control characters, and those that reorder or break a line.
 _UNPRINTABLE: Final = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -67,6 +70,13 @@ def format_time(time: datetime) -> str:
 def counted(count: int, noun: str) -> str:
     """Such as '1 edge' or '1,041 variables'."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def describe(model: "Network") -> str:
+    """A model's kind and size, in words."""
+    cells = sum(table.cells.size for table in model.tables)
+    sizes = map(counted, (len(model.variables), len(model.edges), cells), ("variable", "edge", "cell"))
+    return f"a {model.kind.title()} network of {', '.join(sizes)}"
 
 
 def bar(share: float, width: int = 24) -> str:

@@ -1,9 +1,5 @@
 """The commands that ask a model about probabilities."""
 
-import math
-import sys
-from collections.abc import Mapping
-from itertools import islice
 from pathlib import Path
 from typing import Annotated
 
@@ -11,11 +7,9 @@ import typer
 
 from pgmstore.cli.evidence import EvidenceOptions
 from pgmstore.cli.options import Engine, with_option_groups
-from pgmstore.cli.output import bar, counted, note, print_json, print_table, printable, say
+from pgmstore.cli.output import counted, note, print_json, printable
+from pgmstore.cli.results import print_result
 from pgmstore.cli.running import Request
-from pgmstore.inference.results import Explanation, Posteriors
-from pgmstore.model.display import cell_text
-from pgmstore.model.factor import Factor
 from pgmstore.operations.joint import Joint
 from pgmstore.operations.map import MAP
 from pgmstore.operations.marginals import Marginals
@@ -41,12 +35,8 @@ def query(
     """Print the posterior of each target."""
     if joint and not targets:
         raise typer.BadParameter("--joint needs at least one TARGET.")
-    if joint:
-        request.answer(Joint(tuple(targets or ()), evidence.read(request), engine=engine), _print_joint)
-    else:
-        request.answer(
-            Marginals(tuple(targets or ()), evidence.read(request), engine=engine), _print_marginals
-        )
+    question = Joint if joint else Marginals
+    request.answer(question(tuple(targets or ()), evidence.read(request), engine=engine))
 
 
 @with_option_groups
@@ -57,30 +47,19 @@ def most_probable(
 
     With targets, the other variables are summed out. With none, every unobserved variable is assigned.
     """
-
-    def present(result: Explanation) -> None:
-        print_table(["variable", "state"], result.assignment.items())
-        say(f"\nProbability {_number(result.probability, result.log_probability)}")
-
-    request.answer(MAP(tuple(targets or ()), evidence.read(request), engine=engine), present)
+    request.answer(MAP(tuple(targets or ()), evidence.read(request), engine=engine))
 
 
 @with_option_groups
 def probability(request: Request, evidence: EvidenceOptions, engine: Engine = None) -> None:
     """Print the probability of the evidence."""
-    request.answer(
-        Probability(evidence.read(request), engine=engine),
-        lambda result: say(f"Probability {_number(result.probability, result.log_probability)}"),
-    )
+    request.answer(Probability(evidence.read(request), engine=engine))
 
 
 @with_option_groups
 def partition(request: Request, evidence: EvidenceOptions, engine: Engine = None) -> None:
     """Print the total weight that agrees with the evidence."""
-    request.answer(
-        PartitionFunction(evidence.read(request), engine=engine),
-        lambda result: say(f"Z = {_number(result.value, result.log_value, digits=12)}"),
-    )
+    request.answer(PartitionFunction(evidence.read(request), engine=engine))
 
 
 @with_option_groups
@@ -96,15 +75,7 @@ def advise(
     engine: Engine = None,
 ) -> None:
     """Rank what to observe next, by the expected bits gained about a target."""
-
-    def present(gains: Mapping[str, float]) -> None:
-        best = max(gains.values(), default=0) or 1
-        rows = [(name, f"{bits:.6f}", bar(bits / best)) for name, bits in gains.items()]
-        print_table(["observe", "bits", ""], rows, right=[1])
-
-    request.answer(
-        ValueOfInformation(target, evidence.read(request), tuple(candidates or ()), engine=engine), present
-    )
+    request.answer(ValueOfInformation(target, evidence.read(request), tuple(candidates or ()), engine=engine))
 
 
 @with_option_groups
@@ -121,7 +92,7 @@ def sample(
 
     Without --output they are printed: as a table on a terminal, and otherwise as CSV.
     """
-    from pgmstore.tables.writing import format_of, write_batches
+    from pgmstore.tables.writing import format_of
 
     if output and request.detach:
         raise typer.BadParameter("--output needs the result, so it goes without --detach.")
@@ -133,48 +104,5 @@ def sample(
         note(printable(f"Wrote {counted(rows, 'row')} to {output}."))
     if request.json:
         print_json(record)
-    elif not output and sys.stdout.isatty():
-        print_table(list(samples.variables), islice(samples.rows(), 1, None))
     elif not output:
-        table = samples.to_arrow()
-        write_batches(sys.stdout.buffer, "csv", table.schema, table.to_batches())
-
-
-def _print_marginals(marginals: Posteriors) -> None:
-    rows = [
-        (name if place == 0 else "", state, _share(share), bar(share))
-        for name, posterior in marginals.items()
-        for place, (state, share) in enumerate(posterior.items())
-    ]
-    heading = "approximately" if marginals.approximation else "probability"
-    print_table(["variable", "state", heading, ""], rows, right=[2])
-    if marginals.approximation:
-        facts = dict(marginals.approximation)
-        if errors := facts.pop("standard_errors", None):
-            facts["largest standard error"] = max(max(row.values()) for row in errors.values())
-        say(f"\nApproximate: {', '.join(f'{fact} {cell_text(value)}' for fact, value in facts.items())}.")
-
-
-def _print_joint(joint: Factor) -> None:
-    _, *rows = joint.rows()
-    print_table(
-        [*joint.variables, "probability", ""],
-        (
-            [*row[:-1], _share(share), bar(share)]
-            for row, share in zip(rows, joint.cells.tolist(), strict=True)
-        ),
-        right=[len(joint.variables)],
-    )
-
-
-def _share(probability: float) -> str:
-    """Six decimals, unless they would make something possible look impossible."""
-    return f"{probability:.2e}" if 0 < probability < 1e-5 else f"{probability:.6f}"
-
-
-def _number(value: float, log: float, digits: int = 6) -> str:
-    """A number and its natural logarithm, which also gives the digits of one beyond the range of a double."""
-    if math.isfinite(log) and not 1e-300 < value < 1e300:
-        exponent, fraction = divmod(log / math.log(10), 1)
-        return f"{10**fraction:.6g}e{exponent:+.0f} (log {log:.10g})"
-    return f"{value:.{digits}g} (log {log:.10g})"
+        print_result(samples)

@@ -1,6 +1,5 @@
 """Running an operation for a command: locally on a file, as a job on a stored model."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
@@ -9,6 +8,7 @@ from msgspec.structs import asdict
 
 from pgmstore.cli.options import Author, Json, Memory, TimeLimit, Timeout
 from pgmstore.cli.output import note, print_json, say
+from pgmstore.cli.results import print_result
 from pgmstore.cli.source import Source, note_instant, open_store
 from pgmstore.inference.budget import format_bytes
 from pgmstore.operations import estimate, run
@@ -44,13 +44,13 @@ class Request(Source):
         if self.detach and self.estimate:
             raise typer.BadParameter("--estimate runs nothing, so there is no job to --detach.")
 
-    def answer(self, operation: Operation[Result], present: Callable[[Result], None]) -> None:
-        """Do what the options ask. `present` prints the result for people, unless --json is given."""
+    def answer(self, operation: Operation[Any]) -> None:
+        """Do what the options ask, and print the outcome."""
         result, record = self.run(operation)
         if self.json:
             print_json(record)
         else:
-            present(result)
+            print_result(result)
 
     def run(self, operation: Operation[Result]) -> tuple[Result, dict[str, Any]]:
         """The result, and what --json prints of it. With --estimate or --detach, the command ends here."""

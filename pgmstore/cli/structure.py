@@ -7,9 +7,9 @@ from typing import Annotated, Any
 
 import typer
 
-from pgmstore.cli.models import describe
 from pgmstore.cli.options import Json, Message, with_option_groups
-from pgmstore.cli.output import counted, note, print_json, print_table, printable, say
+from pgmstore.cli.output import note, print_json, print_table, printable, say
+from pgmstore.cli.results import print_result
 from pgmstore.cli.running import Request
 from pgmstore.cli.source import Source, open_store
 from pgmstore.model.bayesian import BayesianNetwork
@@ -59,7 +59,7 @@ def triangulate(
 ) -> None:
     """Make the graph chordal, and print its junction tree."""
     if not compare:
-        request.answer(Triangulate(heuristic, request.names(order) if order else None), _print_triangulation)
+        request.answer(Triangulate(heuristic, request.names(order) if order else None))
         return
     if order or heuristic != "best" or request.estimate or request.detach:
         raise typer.BadParameter("--compare goes without --heuristic, --order, --estimate and --detach.")
@@ -122,9 +122,7 @@ def convert(
     if request.json:
         print_json(record)
         return
-    say(printable(f"{source} as {describe(model)}."))
-    say(f"{counted(len(result.added_edges), 'edge')} added, each an independence that is now hidden.")
-    print_table([], ([one, "->" if kind == "bayesian" else "--", other] for one, other in result.added_edges))
+    print_result(result)
     if commit:
         say(f"Committed {version.ref}.")
     if output:
@@ -137,15 +135,6 @@ def _steps(model: Network, trail: list[str]) -> Iterator[str]:
     edges = set(model.edges)
     for step in pairwise(trail):
         yield f" {'--' if model.kind == 'markov' else '->' if step in edges else '<-'} {step[1]}"
-
-
-def _print_triangulation(result: Triangulation) -> None:
-    say(f"Width {result.width}: {counted(len(result.cliques), 'clique')} of {result.total_size:,} cells.")
-    added = ", ".join(map(" -- ".join, result.fill_edges))
-    say(printable(f"{counted(len(result.fill_edges), 'edge')} added{added and ': '}{added}"))
-    say(printable(f"Order: {', '.join(result.order)}") + "\n")
-    _, *rows = result.rows()
-    print_table(["clique", "joined to", "variables"], rows)
 
 
 def _ratio(result: Triangulation, least: int) -> str:

@@ -47,7 +47,7 @@ def test_a_job_gives_what_the_file_gives_and_then_comes_from_the_cache(store, co
     assert second == first | {"id": second["id"], "cached": True} and second["id"] != first["id"]
     printed = pgmstore(name, "student", *arguments)
     assert "from the cache" in printed.stderr
-    assert printed.stdout == pgmstore(name, "student.json", *arguments).stdout.replace(".json", "@1")
+    assert printed.stdout == pgmstore(name, "student.json", *arguments).stdout
 
 
 def test_detach_prints_the_id_of_a_job_with_the_terms_given(store):
