@@ -1,5 +1,6 @@
 """C1 and C2: how long the command takes from start to finish."""
 
+import compileall
 import json
 import os
 import statistics
@@ -11,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
+import pgmstore
 from benchmarks.figures import Figure
 from benchmarks.peers import draw_evidence
 from pgmstore import Marginals, Store, read, run
@@ -66,6 +68,7 @@ def short_commands(seed, where, database_url, broker_url):
 
 
 def c1(seed):
+    compileall.compile_dir(Path(pgmstore.__file__).parent, quiet=1)  # as installing a package does
     with tempfile.TemporaryDirectory() as folder, Postgres(durable=True) as postgres, Redis() as redis:
         yield from short_commands(seed, "SQLite", f"sqlite:///{folder}/store.db", "")
         yield from short_commands(seed, "PostgreSQL", postgres.create_database(), redis.url)

@@ -1,6 +1,8 @@
 """The pgmstore command. A command's module is imported only when that command is asked for."""
 
+import atexit
 import errno
+import gc
 import io
 import sys
 from importlib import import_module
@@ -125,6 +127,9 @@ def _pgmstore(
 
 
 def main() -> None:
+    # Most of a short command's time goes on imports, which make many objects and no garbage.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for a terminal that lacks a name's letters
     app(prog_name="pgmstore")
