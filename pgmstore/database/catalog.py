@@ -1,4 +1,4 @@
-"""From a reference to its version, and from a version to its model. Neither ever changes, so both are kept."""
+"""From a reference to its version, and on to its model. Versions never change, so they are kept."""
 
 import os
 import threading
@@ -7,10 +7,9 @@ from datetime import datetime
 from typing import Final
 
 from pgmstore.database.connection import Database
-from pgmstore.database.references import Reference, find_number, not_found
+from pgmstore.database.references import Reference, checked_time, find_number, not_found
 from pgmstore.database.statements import Reader
 from pgmstore.database.versions import Commit, Version, damaged, read_commits, read_network
-from pgmstore.errors import InvalidQueryError
 from pgmstore.model.network import Network
 
 MODEL_CACHE_BYTES: Final = 256 * 2**20
@@ -50,7 +49,7 @@ class Catalog:
         return self.network(self.commit_of(ref, as_of))
 
     def network(self, commit: Commit, reader: Reader | None = None) -> Network:
-        """A caller that is inside a transaction reads through it, rather than wait for a second connection."""
+        """A caller inside a transaction reads through it, rather than wait for a second connection."""
         key = (commit.fields.digest, commit.fields.annotations)
         with _lock:
             if key in self._models:
@@ -67,9 +66,7 @@ class Catalog:
         text = ref.ref if isinstance(ref, Version) else ref
         if as_of is None and isinstance(text, str) and (known := self._commits.get(text)):
             return known
-        if as_of is not None and not (isinstance(as_of, datetime) and as_of.tzinfo):
-            raise InvalidQueryError(f"as_of must be a datetime with a time zone, not {as_of!r}.")
-        reference = Reference.parse(text)
+        reference, as_of = Reference.parse(text), checked_time(as_of)
         number = (
             find_number(self.database, reference, as_of) if reference.number is None else reference.number
         )

@@ -1,4 +1,4 @@
-"""Each model's hash chain: an entry for every commit, alias move and archiving, each sealing the one before."""
+"""Each model's hash chain. Every commit, alias move and archiving is an entry that seals the one before."""
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
@@ -10,6 +10,9 @@ import sqlalchemy as sa
 from pgmstore.database.content import digest_of
 from pgmstore.database.schema import UtcTime, metadata
 from pgmstore.database.statements import insert_new, now
+from pgmstore.errors import ConflictError
+
+ARCHIVINGS: Final = ("archive", "unarchive")
 
 models: Final = sa.Table("pgm_models", metadata, sa.Column("name", sa.Text, primary_key=True))
 
@@ -66,6 +69,16 @@ def lock(connection: sa.Connection, model: str, create: bool = False) -> bool:
     # This kind of lock lets jobs go on inserting rows that refer to the model.
     locking = sa.select(models).where(models.c.name == model).with_for_update(key_share=True)
     return connection.scalar(locking) is not None
+
+
+def is_archived(connection: sa.Connection, model: str) -> bool:
+    archivings = sa.select(entries.c.action).where(entries.c.model == model, entries.c.action.in_(ARCHIVINGS))
+    return connection.scalar(archivings.order_by(entries.c.position.desc()).limit(1)) == "archive"
+
+
+def require_unarchived(connection: sa.Connection, model: str) -> None:
+    if is_archived(connection, model):
+        raise ConflictError(f"{model!r} is archived. To change it, first run `pgmstore archive --undo`.")
 
 
 def append(

@@ -24,7 +24,7 @@ from pgmstore.database.versions import (
     VersionFields,
     changes_digest,
     damaged,
-    versions,
+    insert_version,
 )
 from pgmstore.errors import ConflictError
 from pgmstore.model.difference import summarize
@@ -63,6 +63,7 @@ def commit(
     annotations = content.annotations_digest(model.annotations)
     with catalog.database.write() as connection:
         chain.lock(connection, name, create=True)
+        chain.require_unarchived(connection, name)
         row = connection.execute(_NEWEST, {"model": name}).first()
         newest = Commit.from_row(row) if row else None
         number = newest.number + 1 if newest else 1
@@ -79,24 +80,14 @@ def commit(
             model.kind, model.digest, annotations, changes.base, changes.digest, summary, source, job
         )
         content.save_annotations(connection, model.annotations)
-        insert_version(connection, name, number, fields, changes)
+        content.save(
+            connection, filter(None, changes.variables.values()), list(filter(None, changes.tables.values()))
+        )
+        insert_version(
+            connection, name, number, fields, _digests(changes.variables), _digests(changes.tables)
+        )
         entry = chain.append(connection, name, "commit", author, message, number, version_fields=fields)
     return catalog.remember(Commit(entry, fields), model)
-
-
-def insert_version(
-    connection: sa.Connection, name: str, number: int, fields: VersionFields, changes: Changes
-) -> None:
-    """Write a version's row, its changes, and the variables and tables that they bring."""
-    ids = content.save(
-        connection,
-        [variable for variable in changes.variables.values() if variable is not None],
-        [table for table in changes.tables.values() if table is not None],
-    )
-    connection.execute(versions.insert(), {"model": name, "number": number, **fields._asdict()})
-    for members, changed in ((version_variables, changes.variables), (version_tables, changes.tables)):
-        rows = {place: ids[digest] if digest else None for place, digest in _digests(changed).items()}
-        members.insert(connection, name, number, rows)
 
 
 def _afresh(number: int, model: Network) -> Changes:

@@ -1,18 +1,20 @@
 """The way into a store's database: transactions, single statements, and what their failures mean."""
 
 import logging
+import os
 import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 from typing import Any, Final, TypeVar
 
+import msgspec
 from sqlalchemy import Connection, exc
 
 from pgmstore.database import forks, revisions
 from pgmstore.database.engines import describe_url, driver_options, make_engine, parse_url
 from pgmstore.database.statements import Prepared
-from pgmstore.errors import NotFoundError, UnavailableError
+from pgmstore.errors import InvalidQueryError, NotFoundError, UnavailableError
 
 Checkout = TypeVar("Checkout")
 
@@ -24,6 +26,14 @@ _POSTGRESQL_REFUSALS: Final = (
     "3F000",
 )  # no right, read-only, idle too long, no schema
 _POSTGRESQL_NO_TABLE: Final = "42P01"
+
+
+class Migration(msgspec.Struct, frozen=True):
+    """The schema's revision before and after. An empty database has none."""
+
+    database: str
+    before: str | None
+    after: str
 
 
 class Database:
@@ -82,15 +92,15 @@ class Database:
         except dialect.loaded_dbapi.Error as error:
             raise self._explained(exc.OperationalError(None, None, error)) from error
 
-    def migrate(self) -> tuple[str | None, str]:
-        """Bring the schema up to date, and return its revisions before and after."""
+    def migrate(self) -> Migration:
+        """Set the schema up, or bring it up to date."""
         is_new = not self.exists
         with self.migration() as connection:
             before = revisions.upgrade(connection)
         if is_new and before is None:
             logging.getLogger("pgmstore").warning("Created a new store in %s.", self.location)
         self._is_checked = True
-        return before, revisions.head()
+        return Migration(self.location, before, revisions.head())
 
     @contextmanager
     def migration(self) -> Iterator[Connection]:
@@ -110,6 +120,11 @@ class Database:
             connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
             revisions.check_foreign_keys(connection)
+
+    def require_elsewhere(self, path: str | os.PathLike[str]) -> None:
+        """Refuse an output file that would replace the database itself."""
+        if self.is_sqlite and Path(path).resolve() == Path(self.location).resolve():
+            raise InvalidQueryError(f"{os.fspath(path)} is the database itself. Write to another file.")
 
     def close(self) -> None:
         """Close the idle connections. A later call opens new ones."""

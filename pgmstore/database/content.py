@@ -1,8 +1,7 @@
 """Variables, tables and annotations. Each is stored once, under its digest, however many versions hold it."""
 
 import hashlib
-import math
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, Final, NamedTuple
 
 import msgspec
@@ -10,11 +9,12 @@ import numpy as np
 import sqlalchemy as sa
 
 from pgmstore.database.schema import RowId, metadata
-from pgmstore.database.statements import Prepared, Reader, among, insert_new
+from pgmstore.database.statements import Prepared, Reader, among, insert_new, insert_rows
 from pgmstore.errors import InvalidModelError
 from pgmstore.model.annotations import Annotations
 from pgmstore.model.cpd import TabularCPD
 from pgmstore.model.factor import Factor
+from pgmstore.model.pairing import strides
 from pgmstore.model.table import Table
 from pgmstore.model.variables import Variables
 
@@ -76,7 +76,7 @@ _SCOPES: Final = Prepared(
 _ANNOTATIONS: Final = Prepared(
     sa.select(annotations.c.content).where(annotations.c.digest == sa.bindparam("digest"))
 )
-_decode_cells: Final = msgspec.json.Decoder(list[float]).decode
+decode_cells: Final = msgspec.json.Decoder(list[float]).decode
 
 DAMAGE: Final = (LookupError, ValueError, TypeError, InvalidModelError)
 """What reading raises when rows have been altered or removed behind the store's back."""
@@ -112,22 +112,17 @@ def kind_of(table: Table) -> str:
     return "cpd" if isinstance(table, TabularCPD) else "factor"
 
 
-def strides(scope: Variables) -> list[int]:
-    """How many cells apart each variable's neighbouring states lie."""
-    return [math.prod(scope.sizes[position + 1 :]) for position in range(len(scope))]
-
-
 def read_variables(reader: Reader, ids: Collection[int]) -> dict[int, Variable]:
-    names = _grouped(reader.fetch(_STATES, ids=ids))
+    names = grouped(reader.fetch(_STATES, ids=ids))
     return {id_: Variable(name, tuple(names[id_])) for id_, name in reader.fetch(_VARIABLES, ids=ids)}
 
 
 def read_tables(reader: Reader, ids: Collection[int]) -> dict[int, Table]:
     scope_rows = reader.fetch(_SCOPES, ids=ids)
     found = read_variables(reader, {variable_id for _, variable_id in scope_rows})
-    scope_of = _grouped((table_id, found[variable_id]) for table_id, variable_id in scope_rows)
+    scope_of = grouped((table_id, found[variable_id]) for table_id, variable_id in scope_rows)
     return {
-        id_: build_table(kind, Variables(scope_of.get(id_, ())), _decode_cells(cells))
+        id_: build_table(kind, Variables(scope_of.get(id_, ())), decode_cells(cells))
         for id_, kind, cells in reader.fetch(_TABLES, ids=ids)
     }
 
@@ -164,64 +159,57 @@ def save_annotations(connection: sa.Connection, notes: Annotations) -> None:
 
 def save(
     connection: sa.Connection, some_variables: Iterable[Variable], some_tables: Collection[Table]
-) -> dict[str, int]:
-    """Store what is not stored yet, and return the row id for each digest."""
+) -> None:
+    """Store those that are not stored yet."""
     in_scopes = {pair for table in some_tables for pair in table.scope.items()}
     digests = {pair: digest_of(pair) for pair in in_scopes.union(some_variables)}
     by_digest = {digest: Variable(*pair) for pair, digest in digests.items()}
-    ids, new = _insert_missing(connection, variables, by_digest, lambda variable: {"name": variable.name})
-    _insert(
-        connection,
-        states,
-        [
-            {"variable_id": ids[digest], "position": position, "name": state}
-            for digest in new
-            for position, state in enumerate(by_digest[digest].states)
-        ],
-    )
-
-    tables_by_digest = {table.digest: table for table in some_tables}
-    table_ids, new = _insert_missing(connection, tables, tables_by_digest, _table_row)
+    added = _add(connection, variables, by_digest, lambda variable: {"name": variable.name})
     rows = [
-        {
-            "table_id": table_ids[digest],
-            "position": position,
-            "variable_id": ids[digests[pair]],
-            "stride": stride,
-            "size": len(pair[1]),
-        }
-        for digest in new
-        for scope in [tables_by_digest[digest].scope]
-        for position, (pair, stride) in enumerate(zip(scope.items(), strides(scope), strict=True))
+        (id_, position, state) for id_, variable in added for position, state in enumerate(variable.states)
     ]
-    _insert(connection, scopes, rows)
-    return ids | table_ids
+    insert_rows(connection, states, rows)
+
+    variable_ids = find_ids(connection, variables, by_digest)
+    added = _add(connection, tables, {table.digest: table for table in some_tables}, _table_row)
+    scope_rows = [
+        (id_, position, variable_ids[digests[pair]], stride, len(pair[1]))
+        for id_, table in added
+        for position, (pair, stride) in enumerate(zip(table.scope.items(), strides(table.scope), strict=True))
+    ]
+    insert_rows(connection, scopes, scope_rows)
+
+
+def find_ids(connection: sa.Connection, holder: sa.Table, digests: Collection[str]) -> dict[str, int]:
+    """The row ids of stored `variables` or `tables`, by digest."""
+    if not digests:
+        return {}
+    lookup = sa.select(holder.c.digest, holder.c.id).where(among(holder.c.digest, digests))
+    return dict(connection.execute(lookup).all())
 
 
 def _table_row(table: Table) -> dict[str, Any]:
     return {"kind": kind_of(table), "cells": msgspec.json.encode(table.cells.tolist()).decode()}
 
 
-def _insert_missing(
-    connection: sa.Connection, into: sa.Table, items: Mapping[str, Any], make_row: Any
-) -> tuple[dict[str, int], list[str]]:
-    """Each item's row id by its digest, and the digests that this transaction added."""
-    lookup = sa.select(into.c.digest, into.c.id).where(among(into.c.digest, items))
-    ids = dict(connection.execute(lookup).all())
+def _add(
+    connection: sa.Connection,
+    holder: sa.Table,
+    items: Mapping[str, Any],
+    make_row: Callable[[Any], dict[str, Any]],
+) -> list[tuple[int, Any]]:
+    """Insert a row for each item whose digest is new, and return those items with their ids."""
     # Commits to different models may add the same rows at once. In one order, they cannot deadlock.
-    rows = [{"digest": digest, **make_row(items[digest])} for digest in sorted(items.keys() - ids.keys())]
-    if not rows:
-        return ids, []
-    new = connection.scalars(insert_new(connection, into).returning(into.c.digest), rows).all()
-    return dict(connection.execute(lookup).all()), list(new)
+    missing = sorted(items.keys() - find_ids(connection, holder, items).keys())
+    if not missing:
+        return []
+    rows = [{"digest": digest, **make_row(items[digest])} for digest in missing]
+    added = connection.execute(insert_new(connection, holder).returning(holder.c.id, holder.c.digest), rows)
+    return [(id_, items[digest]) for id_, digest in added]
 
 
-def _insert(connection: sa.Connection, into: sa.Table, rows: list[dict[str, Any]]) -> None:
-    if rows:
-        connection.execute(into.insert(), rows)
-
-
-def _grouped(pairs: Iterable[tuple[int, Any]]) -> dict[int, list[Any]]:
+def grouped(pairs: Iterable[tuple[int, Any]]) -> dict[int, list[Any]]:
+    """The values of each key, in order."""
     groups: dict[int, list[Any]] = {}
     for key, value in pairs:
         groups.setdefault(key, []).append(value)

@@ -12,8 +12,9 @@ from typing import Final, TypeVar
 
 import sqlalchemy as sa
 
+from pgmstore.database import content
 from pgmstore.database.schema import metadata
-from pgmstore.database.statements import Prepared, Reader
+from pgmstore.database.statements import Prepared, Reader, insert_rows
 
 Member = TypeVar("Member")
 
@@ -21,16 +22,17 @@ _SPACING: Final = 2**20
 
 
 class Members:
-    """A table of changes. From `version` on, the member at `place` is `member_id`, or is gone if that is NULL."""
+    """A table of changes: from `version` on, the member at `place` is `member_id`, or none if NULL."""
 
-    def __init__(self, name: str, member_key: str) -> None:
+    def __init__(self, name: str, holder: sa.Table) -> None:
+        self._holder = holder
         self.table = table = sa.Table(
             name,
             metadata,
             sa.Column("model", sa.Text, primary_key=True),
             sa.Column("version", sa.Integer, primary_key=True),
             sa.Column("place", sa.BigInteger, primary_key=True),
-            sa.Column("member_id", sa.ForeignKey(member_key)),
+            sa.Column("member_id", sa.ForeignKey(holder.c.id)),
             sa.ForeignKeyConstraint(["model", "version"], ["pgm_versions.model", "pgm_versions.number"]),
             sa.Index(None, "model", "place", "version"),
             sqlite_with_rowid=False,
@@ -49,18 +51,16 @@ class Members:
         return reader.fetch(self._between, model=model, first=first, last=last)
 
     def insert(
-        self, connection: sa.Connection, model: str, version: int, changes: Mapping[int, int | None]
+        self, connection: sa.Connection, model: str, version: int, changes: Mapping[int, str | None]
     ) -> None:
-        rows = [
-            {"model": model, "version": version, "place": place, "member_id": member_id}
-            for place, member_id in changes.items()
-        ]
-        if rows:
-            connection.execute(self.table.insert(), rows)
+        """Record a version's changes. Members are given by digest, and must have been saved."""
+        ids = content.find_ids(connection, self._holder, [digest for digest in changes.values() if digest])
+        rows = [(model, version, place, digest and ids[digest]) for place, digest in changes.items()]
+        insert_rows(connection, self.table, rows)
 
 
-version_variables: Final = Members("pgm_version_variables", "pgm_variables.id")
-version_tables: Final = Members("pgm_version_tables", "pgm_tables.id")
+version_variables: Final = Members("pgm_version_variables", content.variables)
+version_tables: Final = Members("pgm_version_tables", content.tables)
 
 
 def applied(changes: Iterable[tuple[int, Member | None]]) -> dict[int, Member]:

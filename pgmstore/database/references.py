@@ -76,6 +76,12 @@ def checked_name(name: str, what: str = "a model's name") -> str:
     raise InvalidQueryError(f"{str(name)[: MAX_NAME + 1]!r} cannot be {what}, which must {problem}.")
 
 
+def checked_time(as_of: datetime | None) -> datetime | None:
+    if as_of is not None and not (isinstance(as_of, datetime) and as_of.tzinfo):
+        raise InvalidQueryError(f"as_of must be a datetime with a time zone, not {as_of!r}.")
+    return as_of
+
+
 def find_number(database: Database, reference: Reference, as_of: datetime | None = None) -> int | None:
     """The number of the version that a name or an alias means, or meant at a time."""
     if reference.alias is None:

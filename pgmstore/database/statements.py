@@ -85,6 +85,13 @@ def insert_new(connection: Connection, table: Table) -> Any:
     return upsert(connection, table).on_conflict_do_nothing()
 
 
+def insert_rows(connection: Connection, table: Table, rows: Sequence[Sequence[Any]]) -> None:
+    """Insert any number of rows, each with a value for every column in order."""
+    if rows:
+        names = table.c.keys()
+        connection.execute(table.insert(), [dict(zip(names, row, strict=True)) for row in rows])
+
+
 def checked_text(text: object, what: str, limit: int) -> str:
     """Refuse text that either database would refuse, so that both hold the same."""
     if not isinstance(text, str):

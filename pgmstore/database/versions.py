@@ -106,11 +106,12 @@ class Commit(NamedTuple):
         )
 
 
-COMMITS: Final = (
+ALL_COMMITS: Final = (
     sa.select(entries, *(versions.c[name] for name in VersionFields._fields))
     .join_from(entries, versions)
-    .where(entries.c.model == sa.bindparam("model"), entries.c.action == "commit")
+    .where(entries.c.action == "commit")
 )
+COMMITS: Final = ALL_COMMITS.where(entries.c.model == sa.bindparam("model"))
 _BETWEEN: Final = Prepared(
     COMMITS.where(entries.c.version.between(sa.bindparam("first"), sa.bindparam("last"))).order_by(
         entries.c.version
@@ -121,6 +122,20 @@ _BETWEEN: Final = Prepared(
 def changes_digest(variables: Mapping[int, str | None], tables: Mapping[int, str | None]) -> str:
     """The digest of a version's changes, each a place with its new member's digest."""
     return content.digest_of([sorted(variables.items()), sorted(tables.items())])
+
+
+def insert_version(
+    connection: sa.Connection,
+    model: str,
+    number: int,
+    fields: VersionFields,
+    variables: Mapping[int, str | None],
+    tables: Mapping[int, str | None],
+) -> None:
+    """Write a version's row and its changes."""
+    connection.execute(versions.insert(), {"model": model, "number": number, **fields._asdict()})
+    version_variables.insert(connection, model, number, variables)
+    version_tables.insert(connection, model, number, tables)
 
 
 def read_commits(reader: Reader, model: str, first: int, last: int) -> list[Commit]:

@@ -1,9 +1,11 @@
 """The Store that users hold. Each subject's calls are in a file of their own."""
 
+from pgmstore.store.audit import AuditCalls
+from pgmstore.store.history import HistoryCalls
 from pgmstore.store.queue import QueueCalls
 
 
-class Store(QueueCalls):
+class Store(HistoryCalls, AuditCalls, QueueCalls):
     """Models with their history, and jobs that query them.
 
     A context manager, safe to share between threads and to keep across a fork.

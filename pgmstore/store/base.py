@@ -37,7 +37,7 @@ class StoreBase:
         """Store the model as the next version of `name`. If it already is the newest, return that one.
 
         With `expect`, raise `ConflictError` unless that is the newest version's number, or 0 for a new name.
-        A model that was derived from a stored one can name that `source`, and the id of the `job` that did it.
+        A model derived from a stored one can name that `source`, and the id of the `job` that did it.
         """
         if not isinstance(model, Network):
             raise InvalidModelError(f"Only a network can be committed, not a {type(model).__name__}.")

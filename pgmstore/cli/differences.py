@@ -1,0 +1,58 @@
+"""A difference between two models, as text."""
+
+from collections.abc import Mapping
+
+from pgmstore.cli.output import counted, print_table, printable, say
+from pgmstore.model.difference import Difference, edge_name
+
+
+def print_difference(found: Difference) -> None:
+    if not found:
+        return say("No difference.")
+    old_kind, new_kind = found.kinds
+    if old_kind != new_kind:
+        say(f"~ a {old_kind.title()} network became a {new_kind.title()} network")
+    for sign, color, kind, change, variables, states, edges in (
+        ("-", "red", old_kind, "removed", found.variables_removed, found.states_removed, found.edges_removed),
+        ("+", "green", new_kind, "added", found.variables_added, found.states_added, found.edges_added),
+    ):
+        lines = [
+            *(f"variable {name}" for name in variables),
+            *(f"state {name}={state}" for name in states for state in states[name]),
+            *(f"edge {edge_name(edge, kind)}" for edge in edges),
+            *(
+                f"factor {table.name}"
+                for table in found.tables
+                if not table.variable and table.change == change
+            ),
+        ]
+        for line in lines:
+            say(f"{sign} {printable(line)}", color)
+    for each in found.annotations:
+        say(printable(f"~ {each.field} of {each.variable or 'the model'}: {each.old!r} -> {each.new!r}"))
+
+    if found.cells:
+        rows = [
+            [
+                cell_name(cell.variable, cell.states),
+                *("" if value is None else repr(value) for value in (cell.old, cell.new)),
+                "added"
+                if cell.old is None
+                else "removed"
+                if cell.new is None
+                else f"{cell.new - cell.old:+.3g}",
+            ]
+            for cell in found.cells
+        ]
+        print_table(["cell", "old", "new", "change"], rows, right=[3])
+    if hidden := found.cell_count - len(found.cells):
+        say(f"... and {counted(hidden, 'more cell')}. --limit {found.cell_count} lists all.")
+    return None
+
+
+def cell_name(variable: str | None, states: Mapping[str, str]) -> str:
+    """`P(G=A | I=Dumb, D=Hard)` in a CPD, and `(A=0, B=1)` in a factor."""
+    given = ", ".join(f"{name}={state}" for name, state in states.items() if name != variable)
+    if variable is None:
+        return f"({given})"
+    return f"P({variable}={states[variable]}{' | ' if given else ''}{given})"

@@ -1,0 +1,258 @@
+"""Committing models, and asking what became of them."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Annotated, Final
+
+import typer
+
+from pgmstore.cli.options import AsOf, Author, Encoding, Format, Json, Message
+from pgmstore.cli.output import counted, format_time, note, print_json, print_table, printable, say
+from pgmstore.cli.source import Source, is_file, open_store, pin
+from pgmstore.errors import NotFoundError
+
+if TYPE_CHECKING:
+    from pgmstore.database.aliases import AliasMove
+    from pgmstore.model.network import Network
+    from pgmstore.store import Store
+
+NOTICEABLE_ROUNDING: Final = 0.001
+DEFAULT_CELLS: Final = 20
+
+Name = Annotated[str, typer.Argument(metavar="NAME", help="The model's name.")]
+Ref = Annotated[str, typer.Argument(metavar="REF", help="NAME, NAME@3 or NAME@ALIAS.")]
+
+
+def commit(
+    name: Name,
+    file: Annotated[
+        str, typer.Argument(metavar="FILE", help="A model file, or a stored version to bring back: NAME@3.")
+    ],
+    message: Message = "",
+    author: Author = None,
+    expect: Annotated[
+        int | None,
+        typer.Option(min=0, metavar="N", help="Fail unless N is the newest version; 0 for a new name."),
+    ] = None,
+    format: Format = None,
+    encoding: Encoding = None,
+    json: Json = False,
+) -> None:
+    """Store a model as the next version of NAME."""
+    from pgmstore.formats import read
+
+    with open_store() as store:
+        source = store.resolve(file) if "@" in file and not is_file(file) else None
+        model = store.load(source) if source else read(file, format=format, encoding=encoding)
+        before = _newest_number(store, name)
+        version = store.commit(name, model, message, author, expect, source)
+    _mention_rounding(model)
+    if json:
+        print_json(version)
+    elif version.number == before:
+        say(f"Nothing to commit: {version.ref} is the same.")
+    else:
+        say(f"Committed {version.ref}: {printable(version.summary)}.")
+
+
+def models(
+    archived: Annotated[bool, typer.Option("--archived", help="List archived models too.")] = False,
+    as_of: AsOf = None,
+    json: Json = False,
+) -> None:
+    """List the stored models."""
+    with open_store() as store:
+        found = store.models(archived, as_of)
+    if as_of:
+        note(f"As of {format_time(as_of)}.")
+    if json:
+        print_json(found)
+    elif not found:
+        note("There are no models. Add one with `pgmstore commit NAME FILE`.")
+    else:
+        rows = [
+            [
+                model.name + " (archived)" * model.archived,
+                model.newest.kind,
+                model.newest.number,
+                ", ".join(f"{alias}={number}" for alias, number in model.aliases.items()),
+                model.newest.time,
+                model.newest.author,
+            ]
+            for model in found
+        ]
+        print_table(["model", "kind", "versions", "aliases", "committed", "by"], rows)
+
+
+def log(
+    ref: Annotated[
+        str, typer.Argument(metavar="REF", help="NAME or NAME@3 for versions; NAME@ALIAS for its moves.")
+    ],
+    variable: Annotated[
+        str | None, typer.Argument(metavar="[VARIABLE]", help="Only the versions that changed this variable.")
+    ] = None,
+    aliases: Annotated[bool, typer.Option("--aliases", help="List the moves of all the aliases.")] = False,
+    limit: Annotated[
+        int | None, typer.Option("--limit", "-n", min=1, metavar="N", help="The newest N only.")
+    ] = None,
+    as_of: AsOf = None,
+    json: Json = False,
+) -> None:
+    """List a model's versions and what each changed, or an alias's moves. The newest is first."""
+    from pgmstore.database.references import Reference
+
+    name, _, alias = Reference.parse(ref)
+    if aliases and variable is not None:
+        raise typer.BadParameter("--aliases cannot follow a variable.")
+    with open_store() as store:
+        if aliases or (alias and variable is None):
+            moves = store.alias_log(name, alias, as_of)[:limit]
+            if as_of:
+                note(f"As of {format_time(as_of)}.")
+            return print_json(moves) if json else _print_moves(moves)
+        versions = store.log(pin(store, ref, as_of), variable, limit)
+    if json:
+        return print_json(versions)
+    rows = [
+        [
+            each.number,
+            each.time,
+            each.author,
+            each.summary + (f" (from {each.source})" if each.source else ""),
+            each.message,
+        ]
+        for each in versions
+    ]
+    return print_table(["version", "time", "author", "change", "message"], rows)
+
+
+def diff(
+    a: Annotated[str, typer.Argument(metavar="A", help="The old model: a reference or a file.")],
+    b: Annotated[str, typer.Argument(metavar="B", help="The new one.")],
+    limit: Annotated[
+        int | None,
+        typer.Option(
+            "--limit", "-n", min=0, metavar="N", help=f"List N cells. Default: {DEFAULT_CELLS}; in JSON, all."
+        ),
+    ] = None,
+    as_of: AsOf = None,
+    format: Format = None,
+    encoding: Encoding = None,
+    json: Json = False,
+) -> None:
+    """Show what differs in meaning: variables, states, edges and cells, the largest change first."""
+    from pgmstore.cli.differences import print_difference
+    from pgmstore.model.difference import difference
+
+    has_history = not (is_file(a) and is_file(b))
+    old, new = (
+        Source(side, None if is_file(side) and has_history else as_of, format, encoding).load()
+        for side in (a, b)
+    )
+    if json:
+        print_json(difference(old, new, limit))
+    else:
+        print_difference(difference(old, new, DEFAULT_CELLS if limit is None else limit))
+
+
+def blame(
+    ref: Ref,
+    variable: Annotated[
+        str | None, typer.Argument(metavar="[VARIABLE]", help="Go through this variable's cells.")
+    ] = None,
+    as_of: AsOf = None,
+    json: Json = False,
+) -> None:
+    """Show which version last changed each table, or each cell of one: who, when and why."""
+    from pgmstore.cli.differences import cell_name
+
+    with open_store() as store:
+        found = store.blame(pin(store, ref, as_of), variable)
+    if json:
+        return print_json(found)
+    rows = [
+        [
+            *(
+                [cell_name(each.variable, each.states), repr(each.value)]
+                if each.states
+                else [each.variable or f"({', '.join(each.scope)})"]
+            ),
+            *(each.version, each.time, each.author, each.message),
+        ]
+        for each in found
+    ]
+    what = ["table"] if variable is None else ["cell", "value"]
+    return print_table([*what, "version", "time", "author", "message"], rows)
+
+
+def alias(
+    name: Name,
+    alias: Annotated[str, typer.Argument(metavar="ALIAS", help="Such as prod.")],
+    number: Annotated[int | None, typer.Argument(metavar="[NUMBER]", help="The version to point at.")] = None,
+    message: Message = "",
+    author: Author = None,
+    expect: Annotated[
+        int | None,
+        typer.Option(min=0, metavar="N", help="Fail unless the alias is at version N; 0 for a new one."),
+    ] = None,
+    remove: Annotated[
+        bool, typer.Option("--remove", help="Make the alias mean nothing from now on.")
+    ] = False,
+    json: Json = False,
+) -> None:
+    """Point NAME@ALIAS at a version. Every move stays on record, so rolling back is one more move."""
+    if remove == (number is not None):
+        raise typer.BadParameter("Give either a version's NUMBER or --remove.")
+    with open_store() as store:
+        if number is None:
+            move = store.remove_alias(name, alias, author, message, expect)
+        else:
+            move = store.set_alias(name, alias, number, author, message, expect)
+    if json:
+        print_json(move)
+    else:
+        say(f"Removed {name}@{alias}." if remove else f"{name}@{alias} is {name}@{number}.")
+
+
+def archive(
+    name: Name,
+    undo: Annotated[bool, typer.Option("--undo", help="Bring an archived model back.")] = False,
+    message: Message = "",
+    author: Author = None,
+    json: Json = False,
+) -> None:
+    """Hide a model from the list and close it to changes. Nothing is deleted."""
+    with open_store() as store:
+        (store.unarchive if undo else store.archive)(name, author, message)
+    if json:
+        print_json({"name": name, "archived": not undo})
+    else:
+        say(f"{name} is {'no longer archived' if undo else 'archived'}.")
+
+
+def _print_moves(moves: Sequence["AliasMove"]) -> None:
+    rows = [
+        [move.alias, move.number or "removed", move.since, move.until or "now", move.author, move.message]
+        for move in moves
+    ]
+    print_table(["alias", "version", "from", "until", "author", "message"], rows, right=[1])
+
+
+def _mention_rounding(model: "Network") -> None:
+    off = {
+        name: cpd.rounding
+        for name, cpd in getattr(model, "cpds", {}).items()
+        if cpd.rounding > NOTICEABLE_ROUNDING + 1e-12
+    }
+    if off:
+        worst = max(off, key=off.__getitem__)
+        note(
+            f"Note: in {counted(len(off), 'CPD')} a column does not sum to 1; the worst, of {worst!r}, "
+            f"is off by {off[worst]:.2g}. The numbers are stored as given, and rescaled for computing."
+        )
+
+
+def _newest_number(store: "Store", name: str) -> int:
+    with suppress(NotFoundError):
+        return store.resolve(name).number
+    return 0

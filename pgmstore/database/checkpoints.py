@@ -1,0 +1,38 @@
+"""The head of every chain at one time. Kept elsewhere, it shows later that no chain was cut or redone."""
+
+import os
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+
+from pgmstore.errors import InvalidQueryError, NotFoundError
+
+
+class Head(msgspec.Struct, frozen=True):
+    """The last entry of a chain."""
+
+    position: Annotated[int, msgspec.Meta(ge=1)]
+    hash: str
+
+
+class Checkpoint(msgspec.Struct, frozen=True):
+    format: Literal["pgmstore-checkpoint/1"]
+    time: datetime
+    heads: dict[str, Head]
+
+    @classmethod
+    def read(cls, path: str | os.PathLike[str]) -> "Checkpoint":
+        try:
+            return msgspec.json.decode(Path(path).read_text("utf-8-sig"), type=cls)
+        except FileNotFoundError:
+            raise NotFoundError(f"There is no file {os.fspath(path)!r}.") from None
+        except ValueError as error:
+            raise InvalidQueryError(f"{os.fspath(path)} is not a checkpoint: {error}.") from None
+
+    def write(self, path: str | os.PathLike[str]) -> None:
+        from pgmstore.formats.files import atomic_write
+
+        with atomic_write(path) as file:
+            file.write(msgspec.json.format(msgspec.json.encode(self)) + b"\n")

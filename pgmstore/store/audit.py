@@ -1,0 +1,95 @@
+"""The calls that look after the store as a whole: checking it, moving it, and upgrading its schema."""
+
+import gzip
+import os
+import zlib
+from collections.abc import Generator, Iterable
+from contextlib import closing, nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING, Final
+
+from pgmstore.database.connection import Migration
+from pgmstore.database.references import Reference, checked_name, model_names, not_found
+from pgmstore.errors import InvalidModelError, NotFoundError
+from pgmstore.store.base import StoreBase
+
+if TYPE_CHECKING:
+    from pgmstore.database.checkpoints import Checkpoint
+    from pgmstore.database.dumps import Transfer
+    from pgmstore.database.verification import Verification
+
+MAX_DUMP_LINE: Final = 2**30
+
+
+class AuditCalls(StoreBase):
+    def verify(
+        self,
+        name: str | None = None,
+        checkpoint: "Checkpoint | str | os.PathLike[str] | None" = None,
+        output: str | os.PathLike[str] | None = None,
+    ) -> "Verification":
+        """Recompute every hash of one model's history, or of all, and name the first fault in each.
+
+        Given an earlier result's `checkpoint`, or its file, this also finds a chain that
+        was cut short or rewritten, and a model that was deleted. If all is well, a new checkpoint is
+        written to `output`.
+        """
+        from pgmstore.database.checkpoints import Checkpoint
+        from pgmstore.database.verification import verify
+
+        earlier = Checkpoint.read(checkpoint) if isinstance(checkpoint, str | os.PathLike) else checkpoint
+        if name is not None and not (earlier and name in earlier.heads):
+            self._require_models([name])
+        with self._database.read() as connection:
+            result = verify(connection, None if name is None else [name], earlier)
+        if output is not None and result.checkpoint:
+            self._database.require_elsewhere(output)
+            result.checkpoint.write(output)
+        return result
+
+    def dump(self, path: str | os.PathLike[str], names: str | Iterable[str] = ()) -> "Transfer":
+        """Write the models named, or all, with their whole history. A path that ends in .gz is compressed."""
+        from pgmstore.database.dumps import dump
+        from pgmstore.formats.files import atomic_write
+
+        only = {names} if isinstance(names, str) else set(names)
+        self._require_models(only)
+        self._database.require_elsewhere(path)
+        with self._database.read() as connection, atomic_write(path) as file:
+            compress = Path(path).suffix.lower() == ".gz"
+            with gzip.GzipFile("", "wb", 6, file, mtime=0) if compress else nullcontext(file) as stream:
+                return dump(connection, only or None, stream)
+
+    def restore(self, path: str | os.PathLike[str]) -> "Transfer":
+        """Add what a dump has and the store lacks, with the same hashes: all of it, or else nothing."""
+        from pgmstore.database.dumps import read_header, restore
+
+        with closing(_lines(path)) as lines:
+            header = read_header(next(lines, b""))
+            with self._database.write() as connection:
+                return restore(connection, header, lines)
+
+    def migrate(self) -> Migration:
+        """Set the schema up, or bring it up to date."""
+        return self._database.migrate()
+
+    def _require_models(self, names: Iterable[str]) -> None:
+        for name in names:
+            if checked_name(name) not in model_names(self._database):
+                raise not_found(self._database, Reference(name))
+
+
+def _lines(path: str | os.PathLike[str]) -> Generator[bytes, None, None]:
+    try:
+        with Path(path).open("rb") as file:
+            stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
+            while line := stream.readline(MAX_DUMP_LINE):
+                if len(line) == MAX_DUMP_LINE:
+                    raise InvalidModelError(
+                        f"A line of the dump is over the limit of {MAX_DUMP_LINE:,} bytes."
+                    )
+                yield line
+    except FileNotFoundError:
+        raise NotFoundError(f"There is no file {os.fspath(path)!r}.") from None
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InvalidModelError(f"The dump is damaged, and nothing was restored: {error}.") from None

@@ -1,0 +1,130 @@
+"""The calls that say what changed, who changed it, and what an alias meant when."""
+
+import os
+from collections.abc import Iterator
+from datetime import datetime
+
+from pgmstore.database import aliases, blame
+from pgmstore.database.aliases import AliasMove, StoredModel
+from pgmstore.database.blame import Attribution
+from pgmstore.database.references import Reference, checked_name, checked_time, not_found
+from pgmstore.database.versions import Version, read_commits
+from pgmstore.errors import InvalidQueryError
+from pgmstore.model.cell_rows import CellRow, cell_rows
+from pgmstore.model.difference import Difference, difference
+from pgmstore.model.network import Network
+from pgmstore.model.variables import Name, Variables
+from pgmstore.store.base import StoreBase, checked_number, signature
+
+
+class HistoryCalls(StoreBase):
+    def models(self, archived: bool = False, as_of: datetime | None = None) -> list[StoredModel]:
+        """Each model with its newest version and its aliases, by name. `archived` includes those too."""
+        found = aliases.stored_models(self._database, checked_time(as_of))
+        return [model for model in found if archived or not model.archived]
+
+    def log(
+        self,
+        ref: str | Version,
+        variable: Name | None = None,
+        limit: int | None = None,
+        as_of: datetime | None = None,
+    ) -> list[Version]:
+        """The version that a reference means and those before it, newest first.
+
+        With `variable`, only those that changed its states or its tables, each summarised for that variable.
+        """
+        commit, limit = self._catalog.commit_of(ref, as_of), checked_number(limit, "limit")
+        name = commit.entry.model
+        if variable is not None:
+            ever = Variables(dict.fromkeys(blame.variable_names(self._database, name), ()))
+            return blame.variable_log(self._database, commit, ever.find(variable))[:limit]
+        first = 1 if limit is None else max(1, commit.number - limit + 1)
+        return [each.version for each in reversed(read_commits(self._database, name, first, commit.number))]
+
+    def diff(
+        self,
+        a: str | Version | Network | os.PathLike[str],
+        b: str | Version | Network | os.PathLike[str],
+        limit: int | None = None,
+        as_of: datetime | None = None,
+    ) -> Difference:
+        """What turns `a` into `b`, with at most `limit` cells. Each is a reference, a model or a `Path`."""
+        return difference(self._side(a, as_of), self._side(b, as_of), checked_number(limit, "limit"))
+
+    def blame(
+        self, ref: str | Version, variable: Name | None = None, as_of: datetime | None = None
+    ) -> list[Attribution]:
+        """The version that last changed each table or, with `variable`, each cell of its tables."""
+        commit = self._catalog.commit_of(ref, as_of)
+        model = self._catalog.network(commit)
+        return blame.blame(
+            self._database, commit, model, None if variable is None else model.variables.find(variable)
+        )
+
+    def cells(self, ref: str | Version, as_of: datetime | None = None) -> Iterator[CellRow]:
+        """A row for each cell of a version, as in the SQL view `pgm_view_cells`."""
+        version = self.resolve(ref, as_of)
+        return cell_rows(self.load(version), version.name, version.number)
+
+    def set_alias(
+        self,
+        name: str,
+        alias: str,
+        number: int,
+        author: str | None = None,
+        message: str = "",
+        expect: int | None = None,
+    ) -> AliasMove:
+        """Make `name@alias` mean a version, and record the move.
+
+        With `expect`, raise `ConflictError` unless that is the version it replaces, or 0 for a new alias.
+        """
+        if checked_number(number, "number") is None:
+            raise InvalidQueryError("An alias needs a version's number. To remove one, call remove_alias.")
+        self.resolve(f"{checked_name(name)}@{number}")
+        return self._move(name, checked_name(alias, "an alias"), number, author, message, expect)
+
+    def remove_alias(
+        self, name: str, alias: str, author: str | None = None, message: str = "", expect: int | None = None
+    ) -> AliasMove:
+        """Make `name@alias` mean nothing from now on. Its earlier moves stay on record."""
+        self.resolve(f"{checked_name(name)}@{checked_name(alias, 'an alias')}")
+        return self._move(name, alias, None, author, message, expect)
+
+    def alias_log(
+        self, name: str, alias: str | None = None, as_of: datetime | None = None
+    ) -> list[AliasMove]:
+        """The moves of one alias, or of all a model's, newest first."""
+        reference = Reference(
+            checked_name(name), alias=None if alias is None else checked_name(alias, "an alias")
+        )
+        self.resolve(name)
+        moves = aliases.alias_moves(self._database, name, alias, checked_time(as_of))
+        if alias and not moves:
+            raise not_found(self._database, reference, as_of)
+        return moves
+
+    def archive(self, name: str, author: str | None = None, message: str = "") -> None:
+        """Hide a model from `models` and close it to changes. It still loads, and nothing is deleted."""
+        self.resolve(checked_name(name))
+        aliases.set_archived(self._database, name, True, *signature(author, message))
+
+    def unarchive(self, name: str, author: str | None = None, message: str = "") -> None:
+        """Undo `archive`. Both stay on record."""
+        self.resolve(checked_name(name))
+        aliases.set_archived(self._database, name, False, *signature(author, message))
+
+    def _move(
+        self, name: str, alias: str, number: int | None, author: str | None, message: str, expect: int | None
+    ) -> AliasMove:
+        expect = checked_number(expect, "expect")
+        return aliases.move_alias(self._database, name, alias, number, *signature(author, message), expect)
+
+    def _side(self, side: str | Version | Network | os.PathLike[str], as_of: datetime | None) -> Network:
+        # Text is always a reference, so that a server which passes its callers' text on opens no file.
+        if isinstance(side, os.PathLike):
+            from pgmstore.formats import read
+
+            return read(side)
+        return side if isinstance(side, Network) else self.load(side, as_of)
