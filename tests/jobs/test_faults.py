@@ -124,7 +124,7 @@ def test_a_job_that_outlives_its_lease_runs_once(brokered, gated):
 def test_sigterm_hands_work_back_and_orphans_do_the_same(site, gated):
     stunt = gated(7, "ignore the budget")
     job = site.submit("student", stunt)
-    with worker_for(site, lease=600) as worker:
+    with worker_for(site, concurrency=1, lease=600) as worker:
         started(stunt)
         assert worker.stop() == 0
         assert (job.state, outcomes(job)) == ("queued", ["handed back"])

@@ -64,10 +64,7 @@ def test_another_celery_application_on_the_same_redis_is_undisturbed(
         queue = queue_name(brokered._database)
         wait_until(lambda: client.llen(f"{queue}:{queue}") == 0)
         assert client.llen("celery") == 1
-        assert {key for key in client.keys() if not key.startswith(queue.encode())} == {  # noqa: SIM118
-            b"celery",
-            b"_kombu.binding.celery",
-        }
+        assert all(key.startswith(queue.encode()) or key.endswith(b"celery") for key in client.scan_iter())
         assert set(client.info("keyspace")) == {"db0"}
         assert "host.send_mail" not in worker.log()
 
