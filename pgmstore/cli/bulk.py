@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
@@ -49,7 +50,8 @@ class CaseRequest(Request):
         str | None, typer.Option(metavar="NAME", help="The model file's encoding, if not UTF-8.")
     ] = None
 
-    def open(self) -> tuple[str, Network]:
+    @cached_property
+    def _opened(self) -> tuple[str, Network]:
         return self.open_model(self.model)
 
     def open_model(self, model: str) -> tuple[str, Network]:

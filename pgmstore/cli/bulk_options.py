@@ -66,7 +66,7 @@ class BulkOptions(EvidenceOptions):
         if self.probability:
             return Bulk(Probability(evidence, engine=self.engine), cases, keep)
         question = MAP if self.most_probable else Marginals
-        return Bulk(question(tuple(targets or ()), evidence, engine=self.engine), cases, keep)
+        return Bulk(question(tuple(model.names(targets)), evidence, engine=self.engine), cases, keep)
 
 
 def named_cases(text: str, encoding: str | None, sheet: str | None) -> CaseFile | CaseSet:

@@ -50,7 +50,7 @@ def impact(
     if request.detach and max_shift is not None:
         raise typer.BadParameter("--max-shift needs the result, which --detach does not wait for.")
     other = replace(request, as_of=None).open_model(new)[1] if request.is_file or is_file(new) else new
-    operation = Impact(other, tuple(targets or ()), table, evidence.read(request), tuple(keep or ()))
+    operation = Impact(other, tuple(request.names(targets)), table, evidence.read(request), tuple(keep or ()))
     with request.outcome(operation) as (result, record):
         if request.json:
             print_json(record)

@@ -199,7 +199,7 @@ def runs_of(database: Database, name: str, limit: int | None = None, **equal: An
     """Newest first. `equal` picks runs by the values of their columns."""
     query = runs.select().filter_by(schedule=name, **equal).order_by(runs.c.due.desc()).limit(limit)
     with database.read() as connection:
-        return [msgspec.convert(row._asdict(), ScheduleRun) for row in connection.execute(query)]
+        return [msgspec.convert(row, ScheduleRun, from_attributes=True) for row in connection.execute(query)]
 
 
 def unattended(database: Database) -> list[tuple[str, datetime, str | None]]:

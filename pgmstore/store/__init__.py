@@ -2,10 +2,11 @@
 
 from pgmstore.store.audit import AuditCalls
 from pgmstore.store.history import HistoryCalls
+from pgmstore.store.impact import ImpactCalls
 from pgmstore.store.queue import QueueCalls
 
 
-class Store(HistoryCalls, AuditCalls, QueueCalls):
+class Store(HistoryCalls, AuditCalls, QueueCalls, ImpactCalls):
     """Models with their history, and jobs that query them.
 
     A context manager, safe to share between threads and to keep across a fork.

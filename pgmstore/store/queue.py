@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Final
 import msgspec
 
 from pgmstore.errors import InvalidQueryError
-from pgmstore.store.jobs import JobCalls
+from pgmstore.store.schedules import ScheduleCalls
 
 if TYPE_CHECKING:
     from pgmstore.database.workers import JobFigures, Status
@@ -29,7 +29,7 @@ class Pruned(msgspec.Struct, frozen=True):
     """Stored cases and bulk answers that nothing refers to any more."""
 
 
-class QueueCalls(JobCalls):
+class QueueCalls(ScheduleCalls):
     @contextmanager
     def working(self, threads: int = 2) -> Iterator["Worker"]:
         """Be a worker, in background threads of this process, until the block ends."""
@@ -37,7 +37,7 @@ class QueueCalls(JobCalls):
 
         if not self._database.exists:
             self._database.migrate()
-        worker = Worker(self._hub, getattr(self, "tend_schedules", lambda: None), threads)
+        worker = Worker(self._hub, self.tend_schedules, threads)
         worker.start()
         try:
             yield worker
@@ -67,12 +67,13 @@ class QueueCalls(JobCalls):
 
         Job records go only with `jobs=True`. Models and their history are never touched.
         """
-        from pgmstore.database import pruning
+        from pgmstore.database import pruning, shelf_cleaning
 
         before = pruning.time_ago(self._database, _seconds(older_than))
         records = pruning.prune_jobs(self._database, before, dry_run) if jobs else 0
         results = pruning.prune_results(self._database, before, dry_run)
-        return Pruned(before, dry_run, results, records, blobs=0)
+        blobs = shelf_cleaning.prune_blobs(self._database, before, jobs, dry_run)
+        return Pruned(before, dry_run, results, records, blobs)
 
 
 def _seconds(age: timedelta | float) -> float:

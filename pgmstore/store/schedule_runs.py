@@ -18,7 +18,6 @@ from pgmstore.jobs.cron import Cron
 from pgmstore.jobs.schedule_rules import check_run, output_path
 from pgmstore.operations import decode_operation
 from pgmstore.operations.table_files import write_table
-from pgmstore.store.cases import CaseCalls
 from pgmstore.store.jobs import JobCalls
 
 if TYPE_CHECKING:
@@ -28,7 +27,7 @@ _MAX_ATTEMPTS: Final = 12
 _log: Final = logging.getLogger("pgmstore.schedules")
 
 
-class RunTending(JobCalls, CaseCalls):
+class RunTending(JobCalls):
     def tend_schedules(self) -> None:
         """Start the runs that are due, and finish those whose jobs have ended. Many may call it at once."""
         database = self._database

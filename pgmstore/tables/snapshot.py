@@ -11,6 +11,7 @@ from pgmstore.errors import InvalidQueryError
 from pgmstore.tables.stream import Stream, power_of_two, rebatch
 
 _BLOCK_CELLS: Final = 2**22
+_MOST_ROWS: Final = 2**16
 _MAX_BLOCK_BYTES: Final = 2**26
 
 
@@ -71,7 +72,7 @@ class Snapshot(msgspec.Struct, frozen=True, kw_only=True):
 
 def block_rows(schema: pa.Schema) -> int:
     """How many rows of a table to handle at a time."""
-    return power_of_two(_BLOCK_CELLS / max(len(schema), 1), 256, 65536)
+    return power_of_two(_BLOCK_CELLS / max(len(schema), 1), 256, _MOST_ROWS)
 
 
 def _bounded(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

@@ -1,0 +1,36 @@
+"""The Store's call that says whether a change to a model matters."""
+
+from typing import TYPE_CHECKING, Any, Unpack
+
+from pgmstore.database.versions import Version
+from pgmstore.jobs.terms import Options
+from pgmstore.model.network import Network
+from pgmstore.model.variables import Names, as_texts
+from pgmstore.store.jobs import JobCalls
+
+if TYPE_CHECKING:
+    from pgmstore.operations.impact_result import ImpactResult
+
+
+class ImpactCalls(JobCalls):
+    def impact(
+        self,
+        old: str | Version | Network,
+        new: str | Version | Network,
+        targets: Names = (),
+        cases: Any = None,
+        *,
+        evidence: dict[str, Any] | None = None,
+        keep: Names = (),
+        timeout: float | None = None,
+        **options: Unpack[Options],
+    ) -> "ImpactResult":
+        """Run `Impact` as a job on `old`, and wait. If `old` is a model itself, it runs here instead."""
+        from pgmstore.operations import run
+        from pgmstore.operations.impact import Impact
+
+        other = new.ref if isinstance(new, Version) else new
+        operation = Impact(other, as_texts(targets), cases, evidence, as_texts(keep))
+        if isinstance(old, Network):
+            return run(old, operation.unpack(self.shelf), options.get("memory"), options.get("time_limit"))
+        return self.run(old, operation, timeout, **options)

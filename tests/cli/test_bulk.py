@@ -1,0 +1,127 @@
+import csv
+import io
+from pathlib import Path
+
+import pyarrow.parquet as pq
+import pytest
+
+from pgmstore import Store, write
+from tests.cli.command import pgmstore, pgmstore_json
+from tests.models import student
+from tests.services import wait_until
+
+CASES = "id,D,I,G\n007,Easy,Intelligent,C\n=1+1,Hard,Dumb,A\n009,odd,,\n"
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch, sqlite_url):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PGMSTORE_DATABASE_URL", sqlite_url)
+    monkeypatch.setenv("PGMSTORE_SOURCE_SCHOOL", sqlite_url)
+    revised = student().replace(student().cpds["G"].with_column({"I": "Dumb", "D": "Hard"}, [0.6, 0.3, 0.1]))
+    write(student(), "old.bif")
+    write(revised, "new.bif")
+    Path("cases.csv").write_text(CASES)
+    with Store() as store:
+        store.commit("student", revised)
+        store.commit("student", student())
+        store.put_cases("term", "cases.csv")
+
+
+def rows(outcome):
+    return list(csv.DictReader(io.StringIO(outcome.stdout)))
+
+
+@pytest.mark.parametrize("cases", ["cases.csv", "term"])
+@pytest.mark.parametrize("model", ["old.bif", "student"])
+def test_bulk_prints_csv_and_a_summary(model, cases):
+    outcome = pgmstore("bulk", model, cases, "G")
+    first, second, third = rows(outcome)
+    assert (first["id"], float(first["P(G=A)"]), second["id"]) == ("007", pytest.approx(0.9), "'=1+1")
+    assert "'odd' is not a state of 'D'" in third["error"]
+    assert all(line in outcome.stderr for line in ["3 rows, 1 error", "Evidence: D, I", "Carried: id, G"])
+    assert pgmstore_json("bulk", model, cases, "--estimate")["seconds"] > 0
+
+
+def test_bulk_writes_a_file_and_json_sums_it_up():
+    record = pgmstore_json(
+        "bulk", "student", "cases.csv", "G", "--map", "--keep", "I", "-e", "S=1", "-o", "out.parquet"
+    )
+    assert (record["model"], record["result"]["carried_columns"]) == ("student@2", ["id", "I", "G"])
+    assert pq.read_table("out.parquet")["MAP(G)"].to_pylist() == ["A", "A", None]
+
+
+def test_a_detached_select_is_fetched_later():
+    job = pgmstore(
+        "bulk", "student", "G", "--source", "school", "--sql", "SELECT 'Easy' AS d", "--detach"
+    ).stdout.strip()
+    pgmstore("jobs", "wait", job, "-o", "out.parquet")
+    assert pq.read_table("out.parquet")["P(G=A)"].to_pylist() == pytest.approx([0.48])
+
+
+def test_the_encoding_is_that_of_the_cases():
+    Path("cases.csv").write_text("name,D\nZoë,Easy\n", "utf-16")
+    assert "--encoding" in pgmstore("bulk", "old.bif", "cases.csv", status=1).stderr
+    (row,) = rows(pgmstore("bulk", "old.bif", "cases.csv", "--probability", "--encoding", "utf-16"))
+    assert (row["name"], float(row["probability"])) == ("Zoë", pytest.approx(0.6))
+
+
+@pytest.mark.parametrize(
+    ("command", "status", "cause"),
+    [
+        ("bulk old.bif bad.csv G", 1, "No row could be answered"),
+        ("bulk old.bif gone.csv", 1, "no file 'gone.csv'"),
+        ("bulk old.bif cases.csv -o out.xlsx", 1, "end its name with"),
+        ("bulk old.bif cases.csv -o nowhere/out.csv", 1, "no folder 'nowhere'"),
+        ("bulk old.bif", 2, "Give CASES"),
+        ("bulk student cases.csv --detach -o out.csv", 2, "jobs wait"),
+        ("impact old.bif new.bif --cases bad.csv --max-shift 1", 1, "nothing to predict"),
+        ("impact old.bif new.bif --max-shift nan", 2, "--max-shift"),
+        ("schedule add n old.bif --cron @daily --cases term", 2, "pgmstore commit"),
+        ("schedule add n student --cron @daily --cases cases.csv", 2, "cases put"),
+        ("schedule add n student --cron @daily --cases term --max-errors 1", 2, "like 5% or 0.05"),
+    ],
+)
+def test_refusals(command, status, cause):
+    Path("bad.csv").write_text("D\nodd\n")
+    assert cause in pgmstore(*command.split(), status=status).stderr
+
+
+@pytest.mark.parametrize("new", ["new.bif", "student@1"])
+@pytest.mark.parametrize("old", ["old.bif", "student@2"])
+def test_impact_gates_on_the_largest_shift(old, new):
+    assert "2 of 5 posteriors moved" in pgmstore("impact", old, new, "--max-shift", 0.2).stdout
+    outcome = pgmstore("impact", old, new, "G", "--cases", "cases.csv", "--max-shift", 0.2, status=1)
+    assert all(text in outcome.stdout for text in ["flipped in 1 of 3 cases", "=1+1", "C -> A"])
+    assert pgmstore_json("impact", old, new)["result"]["max_shift"] == pytest.approx(0.168)
+
+
+def test_case_sets():
+    assert pgmstore("cases", "put", "term", "cases.csv").stdout == "term@1: 3 rows of id, D, I, G\n"
+    assert "term@1" in pgmstore("cases", "list").stdout
+    assert [row["D"] for row in rows(pgmstore("cases", "get", "term@1"))] == ["Easy", "Hard", "odd"]
+    pgmstore("cases", "remove", "term")
+    assert pgmstore_json("cases", "list") == []
+
+
+def test_a_schedule_from_start_to_finish():
+    command = "schedule add nightly student G --cases term --cron @yearly --timezone Asia/Tokyo -o {name}.csv"
+    add = command.split()
+    assert pgmstore(*add).stdout.count("-01-01 00:00:00+09:00") == 3
+
+    def run_now():
+        pgmstore("schedule", "run", "nightly")
+        with Store() as store, store.working():
+            wait_until(lambda: store.schedule_runs("nightly")[0].state != "running")
+
+    run_now()
+    assert "1 of 3 rows have errors" in pgmstore("schedule", "runs", "nightly").stdout
+    assert "--max-errors" in pgmstore("schedule", "result", "nightly", status=1).stderr
+    assert pgmstore_json(*add, "--replace", "--max-errors", "50%")["max_errors"] == 0.5
+    run_now()
+    assert pgmstore("schedule", "result", "nightly").stdout == Path("nightly.csv").read_text()
+    pgmstore("schedule", "pause", "nightly")
+    assert pgmstore("schedule", "list").stdout.split()[-2:] == ["paused", "succeeded"]
+    assert len(pgmstore_json("schedule", "resume", "nightly")["next_times"]) == 3
+    pgmstore("schedule", "remove", "nightly")
+    assert pgmstore_json("schedule", "list") == []

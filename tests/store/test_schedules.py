@@ -1,0 +1,244 @@
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
+
+import pyarrow.parquet as pq
+import pytest
+import sqlalchemy as sa
+
+from pgmstore import (
+    BayesianNetwork,
+    Bulk,
+    CaseSet,
+    ConflictError,
+    InvalidQueryError,
+    Marginals,
+    NotFoundError,
+    Sql,
+)
+from pgmstore.database import schedules
+from pgmstore.database.blobs import blobs
+from tests.models import student
+
+GRADES = Bulk(Marginals("G"), CaseSet("term"))
+YEARLY = "0 0 1 1 *"
+NEW_YEAR = datetime(datetime.now(UTC).year, 1, 1, tzinfo=UTC)
+
+
+@pytest.fixture(autouse=True)
+def school(store):
+    store.commit("student", student())
+    store.put_cases("term", {"id": ["a", "b"], "D": ["Easy", "Hard"], "S": ["0", "1"]})
+
+
+def add(store, operation=GRADES, **options):
+    return store.add_schedule("nightly", "student", operation, **{"cron": YEARLY} | options)
+
+
+def make_due(store, since=NEW_YEAR):
+    schedules.update(store._database, "nightly", next_due=since)
+
+
+def finish(store):
+    """Do as a worker would, until the run has ended."""
+    store.tend_schedules()
+    if job := store.schedule_runs("nightly")[0].job:
+        assert store.job(job).wait(60)
+    store.tend_schedules()
+    return store.schedule_runs("nightly")[0]
+
+
+def run_now(store):
+    store.run_schedule("nightly")
+    return finish(store)
+
+
+def test_a_run_takes_what_the_references_mean_then_and_writes_its_file(store, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    add(store, timezone="Asia/Tokyo", output="scores/{name}-{date}-v{version}.parquet", author="ana")
+    monkeypatch.chdir("/")
+    store.commit("student", student().replace(student().cpds["D"].with_column({}, [0.5, 0.5])))
+    store.put_cases("term", {"id": ["c"], "D": ["Easy"], "I": ["Intelligent"]})
+    schedules.update(store._database, "nightly", next_due=datetime(2020, 12, 31, 15, tzinfo=UTC))
+    run = finish(store)
+    assert (run.state, run.model, run.case_set) == ("succeeded", "student@2", "term@2")
+    day = (run.due + timedelta(hours=9)).date()
+    assert (run.output, day.month) == (str(tmp_path / f"scores/nightly-{day}-v2.parquet"), 1)
+    assert pq.read_table(run.output) == store.schedule_result("nightly").to_arrow()
+    assert pq.read_table(run.output)["P(G=A)"].to_pylist() == pytest.approx([0.9])
+    assert [(job.id, job.author) for job in store.jobs(tag="schedule:nightly").jobs] == [(run.job, "ana")]
+
+
+def test_after_downtime_many_workers_make_one_catch_up_run(store):
+    add(store)
+    make_due(store, since := NEW_YEAR.replace(year=2001))
+    with ThreadPoolExecutor(6) as pool:
+        list(pool.map(lambda _: store.tend_schedules(), range(12)))
+    finish(store)
+    assert [(run.due, run.missed_since) for run in store.schedule_runs("nightly")] == [(NEW_YEAR, since)]
+    assert len(store.jobs().jobs) == 1
+    assert store.schedule("nightly").next_due == NEW_YEAR.replace(year=NEW_YEAR.year + 1)
+
+
+def test_a_run_that_is_going_is_not_overlapped(store):
+    add(store)
+    store.run_schedule("nightly")
+    make_due(store)
+    store.tend_schedules()
+    assert len(store.schedule_runs("nightly")) == 1
+    with pytest.raises(ConflictError, match="still going"):
+        store.run_schedule("nightly")
+    with pytest.raises(ConflictError, match="still going"):
+        store.schedule_result("nightly")
+    finish(store)
+    store.tend_schedules()
+    assert len(store.schedule_runs("nightly")) == 2
+
+
+def test_a_worker_that_dies_after_submitting_leads_to_no_second_job(store, monkeypatch):
+    def die(*arguments, **values):
+        raise KeyboardInterrupt
+
+    add(store)
+    store.run_schedule("nightly")
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(schedules.Lease, "SECONDS", 0)
+        patch.setattr(schedules.Lease, "release", die)
+        store.tend_schedules()
+    store.put_cases("term", {"D": ["Easy"]})
+    run = finish(store)
+    assert (run.state, run.case_set, [job.id for job in store.jobs().jobs]) == (
+        "succeeded",
+        "term@1",
+        [run.job],
+    )
+
+
+def test_pause_resume_and_remove(store):
+    add(store)
+    make_due(store)
+    store.pause_schedule("nightly")
+    store.tend_schedules()
+    assert store.resume_schedule("nightly").next_due > datetime.now(UTC)
+    store.tend_schedules()
+    assert store.schedule_runs("nightly") == []
+    run_now(store)
+    store.remove_schedule("nightly")
+    assert store.schedules() == []
+    with pytest.raises(NotFoundError):
+        store.schedule_runs("nightly")
+
+
+def test_an_older_result_is_never_handed_over_unasked(store):
+    add(store)
+    with pytest.raises(NotFoundError, match="will be its first"):
+        store.schedule_result("nightly")
+    good = run_now(store)
+    store.put_cases("term", {"id": ["a"], "D": ["odd"], "S": ["0"]})
+    run_now(store)
+    with pytest.raises(InvalidQueryError, match=r"failed: 1 of 1 rows have errors.*--allow-older"):
+        store.schedule_result("nightly")
+    assert store.latest_run("nightly", allow_older=True) == good
+
+    with store._database.write() as connection:
+        connection.execute(schedules.runs.delete().filter_by(state="failed"))
+        connection.execute(schedules.runs.update().values(due=NEW_YEAR - timedelta(days=1)))
+    make_due(store)
+    with pytest.raises(ConflictError, match=r"has not started\. Is `pgmstore worker` running"):
+        store.schedule_result("nightly")
+
+
+@pytest.mark.parametrize(
+    ("bad", "options", "state"),
+    [(1, {}, "succeeded"), (2, {}, "failed"), (2, {"max_errors": 0.02}, "succeeded")],
+)
+def test_too_many_errors_fail_the_run(store, tmp_path, bad, options, state):
+    add(store, output=tmp_path / "out.csv", **options)
+    store.put_cases("term", {"D": ["Easy"] * (100 - bad) + ["odd"] * bad})
+    run = run_now(store)
+    assert (run.state, run.summary.errors, (tmp_path / "out.csv").exists()) == (
+        state,
+        bad,
+        state == "succeeded",
+    )
+    assert len(store.run_result(run).to_arrow()) == 100
+
+
+def test_a_column_that_stops_being_evidence_fails_every_run_until_that_is_accepted(store):
+    add(store)
+    run_now(store)
+    store.put_cases("term", {"id": ["a"], "d": ["Easy"], "S": ["0"], "L": ["1"]})
+    assert run_now(store).state == "succeeded"
+    store.commit("student", BayesianNetwork(cpd for cpd in student().tables if cpd.variable != "S"))
+    assert "'S' was evidence in earlier runs, and no longer matches a variable" in run_now(store).error
+    store.put_cases("term", {"id": ["a"], "d": ["Easy"], "L": ["1"]})
+    assert "'S' was evidence in earlier runs, and is missing now" in run_now(store).error
+    add(store, replace=True)
+    assert run_now(store).state == "succeeded"
+    assert len(store.schedule_runs("nightly")) == 5
+
+
+def test_each_failure_has_its_cause(store, tmp_path):
+    add(store, output=tmp_path / "scores" / "out.csv")
+    (tmp_path / "scores").touch()
+    assert "Cannot write the output" in run_now(store).error
+    store.remove_cases("term")
+    assert "no case set 'term'" in run_now(store).error
+    add(store, Bulk(Marginals("G"), Sql("elsewhere", "SELECT 1")), replace=True)
+    assert "set PGMSTORE_SOURCE_ELSEWHERE" in run_now(store).error
+
+
+def test_only_the_last_runs_keep_their_cases_and_answers(store, database_url, monkeypatch):
+    monkeypatch.setenv("PGMSTORE_SOURCE_SCHOOL", database_url)
+    text = "SELECT due, 'Easy' AS d FROM pgm_schedule_runs ORDER BY due"
+    add(store, Bulk(Marginals("G"), Sql("school", text)), keep_runs=2)
+    sizes = []
+    for _ in range(5):
+        run_now(store)
+        with store._database.read() as connection:
+            sizes.append(connection.scalar(sa.select(sa.func.count()).select_from(blobs)))
+    assert sizes[0] < sizes[1] == sizes[4]
+    store.prune(0, jobs=True)
+    history = store.schedule_runs("nightly")
+    assert [run.expired for run in history] == [False, False, True, True, True]
+    assert [len(store.run_result(run).to_arrow()) for run in history[:2]] == [5, 4]
+    with pytest.raises(NotFoundError, match="older than those that the schedule keeps"):
+        store.run_result(history[2])
+
+
+def test_expiry_spares_what_other_jobs_and_later_runs_share(store):
+    add(store, keep_runs=1)
+    first = run_now(store)
+    by_hand = store.submit("student", GRADES)
+    store.put_cases("term", {"id": ["x", "y"], "D": ["Easy", "Hard"], "S": ["0", "1"]})
+    run_now(store)
+    run_now(store)
+    assert store.schedule_runs("nightly")[-1].expired and first.state == "succeeded"
+    assert store.job(by_hand.id).result().to_arrow()["id"].to_pylist() == ["a", "b"]
+    assert store.schedule_result("nightly").to_arrow()["id"].to_pylist() == ["x", "y"]
+
+
+def test_all_that_can_be_checked_is_checked_at_once(store, database_url, monkeypatch):
+    monkeypatch.setenv("PGMSTORE_SOURCE_SCHOOL", database_url)
+    for options, cause in [
+        ({"cron": "at night"}, "not a cron expression"),
+        ({"timezone": "Mars"}, "not a time zone"),
+        ({"output": "scores/{day}.csv"}, "braces"),
+        ({"output": "scores/{date}.xls"}, "end its name with"),
+        ({"max_errors": 5}, "from 0 to 1"),
+        ({"keep_runs": 0}, "from 1 to"),
+        ({"operation": Bulk(Marginals("Grade"), CaseSet("term"))}, "not a variable"),
+        ({"operation": Bulk(Marginals("G"), CaseSet("term"), "name")}, "no column 'name'"),
+        ({"operation": Bulk(Marginals("G"), CaseSet("year"))}, "no case set"),
+        ({"operation": Bulk(Marginals("G"), "cases.csv")}, "put_cases"),
+        (
+            {"operation": Bulk(Marginals("G"), Sql("school", "SELECT d FROM nowhere"))},
+            "SELECT on 'school' failed",
+        ),
+        ({"operation": Bulk(Marginals("G"), Sql("school", "SELECT 1 AS n"))}, "No column matches"),
+    ]:
+        with pytest.raises((InvalidQueryError, NotFoundError), match=cause):
+            add(store, **options)
+    assert store.schedules() == []
+    add(store)
+    with pytest.raises(ConflictError, match="--replace"):
+        add(store)
