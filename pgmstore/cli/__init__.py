@@ -45,8 +45,6 @@ COMMANDS: Final = {
     "worker": "workers.worker",
     "status": "workers.status",
     "prune": "workers.prune",
-    "serve": "serve.serve",
-    "token": "serve.token",
     "migrate": "audit.migrate",
     "dump": "audit.dump",
     "restore": "audit.restore",

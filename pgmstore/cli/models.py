@@ -8,7 +8,7 @@ import typer
 from pgmstore.cli.evidence import EvidenceOptions
 from pgmstore.cli.options import AsOf, Encoding, Json, Memory, Model, TimeLimit, with_option_groups
 from pgmstore.cli.output import describe, note, print_json, print_table, printable, say
-from pgmstore.cli.source import Source
+from pgmstore.cli.source import Source, is_file
 from pgmstore.model.annotations import Note
 from pgmstore.model.network import Network
 
@@ -56,9 +56,10 @@ def export(
 
     name, network = Source(model, as_of, input_format, encoding).open()
     if format is None and file.name.lower().removesuffix(".gz").endswith(CELL_FORMATS):
-        from pgmstore.cli.cells import write_cells
+        from pgmstore.operations.cell_table import write_cells
 
-        write_cells(file, name, network)
+        stored, _, number = (name, "", "") if is_file(model) else name.partition("@")
+        write_cells(file, network, stored, int(number) if number else None)
     else:
         write(network, file, format)
     _report_file(name, file, json)

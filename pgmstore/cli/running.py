@@ -35,6 +35,9 @@ class Request(Source):
     author: Author = None
     tag: Annotated[str | None, typer.Option(metavar="TEXT", help="Your own label for the job.")] = None
     priority: Annotated[int, typer.Option(metavar="N", help="Jobs with a higher one run first.")] = 0
+    idempotency_key: Annotated[
+        str | None, typer.Option(metavar="KEY", help="A repeat with this key gets the first job.")
+    ] = None
     json: Json = False
 
     def __post_init__(self) -> None:
@@ -75,6 +78,7 @@ class Request(Source):
             author=self.author,
             tag=self.tag,
             priority=self.priority,
+            idempotency_key=self.idempotency_key,
             memory=self.memory,
             time_limit=self.time_limit,
         )

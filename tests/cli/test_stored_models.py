@@ -60,6 +60,11 @@ def test_detach_prints_the_id_of_a_job_with_the_terms_given(store):
     assert pgmstore_json("map", "student", "--detach")["state"] == "queued"
 
 
+def test_an_idempotency_key_gives_the_first_job_again(store):
+    first, second = (pgmstore_json("query", "student", "--idempotency-key", "k") for _ in range(2))
+    assert first == second
+
+
 def test_an_estimate_leaves_no_job(store):
     assert pgmstore_json("query", "student", "--estimate")["model"] == "student@1"
     assert store.jobs().jobs == []
@@ -93,7 +98,13 @@ def test_export_gives_back_the_model_or_its_cells(store):
     pgmstore("export", "student@1", "student.bif.gz")
     assert read("student.bif.gz") == student()
     pgmstore("export", "student", "cells.CSV")
-    assert len(list(csv.DictReader(Path("cells.CSV").read_text().splitlines()))) == 26
+    pgmstore("export", "student.bif.gz", "local.csv")
+    stored, local = (
+        list(csv.reader(Path(name).read_text().splitlines())) for name in ("cells.CSV", "local.csv")
+    )
+    assert stored[0] == ["model", "version", "table_number", "cell", "variable", "state", "given", "value"]
+    assert stored[6] == ["student", "1", "3", "1", "G", "A", "I=Dumb, D=Hard", "0.05"] and len(stored) == 27
+    assert local[1:] == [["student.bif.gz", "", *row[2:]] for row in stored[1:]]
 
 
 def test_an_unknown_model_lists_the_known_ones(store):

@@ -3,6 +3,7 @@ import pytest
 from tests.docs.pages import run_page
 
 PAGES = [
+    "cli.md",
     "guide.md",
 ]
 
