@@ -83,6 +83,13 @@ class _Commands(TyperGroup):
             holder.command(cmd_name)(definition)
         return typer.main.get_group(holder).commands[cmd_name]
 
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        """Wrap a long summary, where Typer would cut it short."""
+        with formatter.section("Commands"):
+            formatter.write_dl(
+                [(name, self.get_command(ctx, name).get_short_help_str(200)) for name in COMMANDS]
+            )
+
     def invoke(self, ctx: Any) -> Any:
         try:
             return super().invoke(ctx)
@@ -102,7 +109,14 @@ class _Commands(TyperGroup):
         raise typer.Exit(1)
 
 
-app = group(cls=_Commands)
+app = group(
+    """Store, audit and query discrete Bayesian and Markov networks.
+
+    MODEL is a reference (NAME, NAME@3 or NAME@ALIAS), or a file (anything with a dot or a slash), which
+    needs no database. The database is PGMSTORE_DATABASE_URL, by default SQLite in ./pgmstore.db.
+    """,
+    cls=_Commands,
+)
 
 
 def _print_version(asked: bool) -> None:
@@ -117,11 +131,7 @@ def _pgmstore(
         bool, typer.Option("--version", help="Print the release.", callback=_print_version, is_eager=True)
     ] = False,
 ) -> None:
-    """Store, audit and query discrete Bayesian and Markov networks.
-
-    MODEL is a reference (NAME, NAME@3 or NAME@ALIAS), or a file (anything with a dot or a slash), which
-    needs no database. The database is PGMSTORE_DATABASE_URL, by default SQLite in ./pgmstore.db.
-    """
+    """Takes the options that come before a command."""
 
 
 def main() -> None:
