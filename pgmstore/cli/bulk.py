@@ -1,5 +1,6 @@
 """The command that puts a question to every row of a table."""
 
+import math
 import sys
 import time
 from collections.abc import Iterator
@@ -25,7 +26,7 @@ from pgmstore.cli.bulk_options import (
     selected_cases,
 )
 from pgmstore.cli.options import with_option_groups
-from pgmstore.cli.output import note, print_json, say
+from pgmstore.cli.output import print_json, say
 from pgmstore.cli.running import Request
 from pgmstore.cli.source import Source, open_store
 from pgmstore.errors import InvalidModelError, InvalidQueryError
@@ -62,23 +63,24 @@ class CaseRequest(Request):
 
     @contextmanager
     def outcome(self, operation: CaseOperation[Result]) -> Iterator[tuple[Result, Any]]:
-        """As `run`, but with a progress bar, and with the store open for as long as rows are being read."""
-        is_local = self.is_file or self.estimate
-        if is_local and self.is_file and not isinstance(operation.cases, CaseSet | Sql):
+        """As `run`, but with the store open for as long as rows are being read from it."""
+        if self.is_file and not isinstance(operation.cases, CaseSet | Sql):
             yield self.run(operation)
             return
         with open_store() as store:
-            if is_local:
+            if self.is_file or self.estimate:
                 yield self.run(operation.unpack(store.shelf))
-                return
-            job = self.submit(store, operation)
-            started = time.monotonic()
-            if sys.stderr.isatty() and not job.wait(min(0.5, self.timeout or 0.5)):
-                _show_progress(job, started + (self.timeout or float("inf")))
-            result = job.result(timeout=self.timeout and max(self.timeout + started - time.monotonic(), 0))
-            if not self.json:
-                note(f"{job.version.ref}, job {job.id}{', from the cache' if job.cached else ''}")
-            yield result, job.view()
+            else:
+                job = self.submit(store, operation)
+                yield self.result_of(job), job.view()
+
+    def wait_for(self, job: "Job[Result]") -> Result:
+        if not sys.stderr.isatty():
+            return super().wait_for(job)
+        deadline = time.monotonic() + (math.inf if self.timeout is None else self.timeout)
+        if not job.wait(min(0.5, deadline - time.monotonic())):
+            _show_progress(job, deadline)
+        return job.result(timeout=None if self.timeout is None else 0)
 
 
 @with_option_groups
@@ -126,7 +128,7 @@ def bulk(
         raise InvalidQueryError(f"No row could be answered. The first: {summary.first_error.message}")
 
 
-def _show_progress(job: "Job", deadline: float) -> None:
+def _show_progress(job: "Job[Any]", deadline: float) -> None:
     """Rows, rate and time left, until the job ends or the time is up."""
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn

@@ -114,7 +114,7 @@ def describe_columns(evidence: dict[str, str], carried: list[str]) -> str:
     return f"Evidence: {evidence_names}\nCarried: {carried_names}"
 
 
-def describe(summary: BulkSummary, output: Path | None) -> str:
+def describe(summary: BulkSummary, output: Path | str | None) -> str:
     written = f", written to {printable(output)}" if output else ""
     lines = [f"{counted(summary.rows, 'row')}, {counted(summary.errors, 'error')}{written}."]
     if summary.first_error:

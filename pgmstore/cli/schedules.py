@@ -22,6 +22,7 @@ from pgmstore.cli.bulk_options import (
 from pgmstore.cli.options import Author, Json, Memory, TimeLimit, with_option_groups
 from pgmstore.cli.output import note, print_json, print_table, printable, say
 from pgmstore.cli.source import Source, is_file, open_store
+from pgmstore.errors import error_from_code
 from pgmstore.operations.cases import CaseSet
 from pgmstore.settings import source_key, source_urls
 
@@ -195,14 +196,24 @@ def result(
 
 
 @schedule.command("run")
-def run_now(name: Name, json: Json = False) -> None:
-    """Have the workers make one run now, outside the timetable."""
+def run_now(
+    name: Name,
+    detach: Annotated[
+        bool, typer.Option("--detach", help="Leave it to the workers, and do not wait.")
+    ] = False,
+    json: Json = False,
+) -> None:
+    """Make one run now, outside the timetable."""
     with open_store() as store:
-        run = store.run_schedule(name)
+        run = store.run_schedule(name, wait=not detach)
     if json:
         print_json(run)
-    else:
+    elif detach:
         say(f"A run of {name} is due now. Follow it with `pgmstore schedule runs`.")
+    elif run.summary and run.state == "succeeded":
+        say(f"{run.model}, job {run.job}\n{describe(run.summary, run.output)}")
+    if run.error:
+        raise error_from_code(run.error_code or "", f"The run failed: {run.error}")
 
 
 @schedule.command()

@@ -8,6 +8,7 @@ import logging
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from datetime import datetime
 from typing import TYPE_CHECKING, Any, Final
 from zoneinfo import ZoneInfo
 
@@ -39,11 +40,29 @@ class RunTending(JobCalls):
                 continue
             schedules.fire(database, name, first_due, cron.latest(first_due, now), cron.next_after(now))
         for name, due, job in schedules.unattended(database):
-            if (job is None or self._has_ended(job)) and (lease := Lease.take(database, name, due, job)):
-                with suppress(NotFoundError):  # the schedule has just been removed
-                    schedule = schedules.find(database, name)
-                    for run in schedules.runs_of(database, name, due=due):
-                        self._advance(schedule, run, lease)
+            self._tend_run(name, due, job)
+
+    def _see_through(self, run: ScheduleRun) -> ScheduleRun:
+        """Wait for a run to end. With a broker the file is left to the workers, whose folder it is."""
+        while run.state == "running":
+            if run.job:
+                self.job(run.job).wait()
+            if not (run.job and self.settings.broker_url):
+                self._tend_run(run.schedule, run.due, run.job)
+            time.sleep(0.05)
+            found = schedules.runs_of(self._database, run.schedule, due=run.due)
+            if not found:
+                raise NotFoundError(f"The schedule {run.schedule!r} has been removed.")
+            run = found[0]
+        return run
+
+    def _tend_run(self, name: str, due: datetime, job: str | None) -> None:
+        database = self._database
+        if (job is None or self._has_ended(job)) and (lease := Lease.take(database, name, due, job)):
+            with suppress(NotFoundError):  # the schedule has just been removed
+                schedule = schedules.find(database, name)
+                for run in schedules.runs_of(database, name, due=due):
+                    self._advance(schedule, run, lease)
 
     def _has_ended(self, job: str) -> bool:
         try:

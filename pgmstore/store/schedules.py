@@ -118,10 +118,11 @@ class ScheduleCalls(RunTending):
         for job in going:
             self.job(job).cancel()
 
-    def run_schedule(self, name: str) -> ScheduleRun:
-        """Have the workers make one run now, such as after mending what failed in the night."""
+    def run_schedule(self, name: str, wait: bool = False) -> ScheduleRun:
+        """Make one run now, such as after mending what failed in the night. With `wait`, return it ended."""
         due = schedules.start_now(self._database, self.schedule(name).name)
-        return schedules.runs_of(self._database, name, due=due)[0]
+        run = schedules.runs_of(self._database, name, due=due)[0]
+        return self._see_through(run) if wait else run
 
     def schedule_runs(self, name: str, limit: int | None = 50) -> list[ScheduleRun]:
         """Newest first."""

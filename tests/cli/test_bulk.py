@@ -8,7 +8,6 @@ import pytest
 from pgmstore import Store, write
 from tests.cli.command import pgmstore, pgmstore_json
 from tests.models import student
-from tests.services import wait_until
 
 CASES = "id,D,I,G\n007,Easy,Intelligent,C\n=1+1,Hard,Dumb,A\n009,odd,,\n"
 
@@ -109,16 +108,11 @@ def test_a_schedule_from_start_to_finish():
     add = command.split()
     assert pgmstore(*add).stdout.count("-01-01 00:00:00+09:00") == 3
 
-    def run_now():
-        pgmstore("schedule", "run", "nightly")
-        with Store() as store, store.working():
-            wait_until(lambda: store.schedule_runs("nightly")[0].state != "running")
-
-    run_now()
+    pgmstore("schedule", "run", "nightly", status=1)
     assert "1 of 3 rows have errors" in pgmstore("schedule", "runs", "nightly").stdout
     assert "--max-errors" in pgmstore("schedule", "result", "nightly", status=1).stderr
     assert pgmstore_json(*add, "--replace", "--max-errors", "50%")["max_errors"] == 0.5
-    run_now()
+    assert "3 rows, 1 error" in pgmstore("schedule", "run", "nightly").stdout
     assert pgmstore("schedule", "result", "nightly").stdout == Path("nightly.csv").read_text()
     pgmstore("schedule", "pause", "nightly")
     assert pgmstore("schedule", "list").stdout.split()[-2:] == ["paused", "succeeded"]

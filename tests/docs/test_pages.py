@@ -4,6 +4,7 @@ from tests.docs.pages import run_page
 
 PAGES = [
     "cli.md",
+    "bulk.md",
     "guide.md",
 ]
 

@@ -48,8 +48,7 @@ def finish(store):
 
 
 def run_now(store):
-    store.run_schedule("nightly")
-    return finish(store)
+    return store.run_schedule("nightly", wait=True)
 
 
 def test_a_run_takes_what_the_references_mean_then_and_writes_its_file(store, tmp_path, monkeypatch):
