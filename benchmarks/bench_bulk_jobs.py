@@ -66,7 +66,7 @@ def write_cases(path, table, millions, random):
 
 
 def peak_memory(worker, *arguments):
-    """The largest resident size of the command, and of any of the worker's processes, while the command runs."""
+    """The largest resident size of the command, and of any of the worker's processes meanwhile."""
     command = subprocess.Popen([COMMAND, *arguments], env=worker.env, stdout=subprocess.DEVNULL)
     processes = [psutil.Process(pid) for pid in (command.pid, *worker.children())]
     peaks = np.zeros(len(processes))

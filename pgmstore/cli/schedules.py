@@ -165,8 +165,8 @@ def runs(
         return
     rows = []
     for run in history:
-        caught_up = run.missed_since and f"(for all due since {_local(run.missed_since, zone)})"
-        remarks = " ".join(filter(None, [run.error or run.output, caught_up, run.expired and "(expired)"]))
+        caught_up = f"(for all due since {_local(run.missed_since, zone)})" if run.missed_since else ""
+        remarks = " ".join(filter(None, [run.error or run.output, caught_up, "(expired)" * run.expired]))
         counts = [run.summary.rows, run.summary.errors] if run.summary else [None, None]
         rows.append([_local(run.due, zone), run.state, run.model, run.case_set, *counts, run.job, remarks])
     print_table(["due", "state", "model", "cases", "rows", "errors", "job", "file or cause"], rows)

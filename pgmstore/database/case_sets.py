@@ -108,6 +108,5 @@ def remove(database: Database, name: str) -> None:
         connection.execute(case_sets.delete().where(case_sets.c.name == name))
 
 
-def _version(row: sa.Row[Any]) -> CaseSetVersion:
-    *fields, pruned = row
-    return CaseSetVersion(f"{row.name}@{row.number}", *fields, bool(pruned))  # type: ignore[call-arg]
+def _version(row: Any) -> CaseSetVersion:
+    return CaseSetVersion(f"{row.name}@{row.number}", *row)

@@ -102,7 +102,7 @@ def expire_runs(database: Database) -> None:
         connection.execute(results.delete().where(among(results.c.key, stale)))
 
 
-def _surplus_runs(connection: sa.Connection) -> Iterator[sa.Row[Any]]:
+def _surplus_runs(connection: sa.Connection) -> Iterator[Any]:
     """The runs past the number to keep. The last to succeed stays, however many have failed since."""
     kept = sa.select(
         runs.c.schedule, runs.c.due, runs.c.state, runs.c.job, runs.c.finished_at, _SUMMARY.label("summary")

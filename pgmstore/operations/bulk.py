@@ -140,7 +140,7 @@ def stored_result(summary: BulkSummary, shelf: Shelf) -> BulkResult:
     return BulkResult(summary, read)
 
 
-def summarize(tally: Tally, columns: "Columns", **blobs: str) -> BulkSummary:
+def summarize(tally: Tally, columns: "Columns", **blobs: Any) -> BulkSummary:
     return BulkSummary(
         **msgspec.structs.asdict(tally),
         evidence_columns=columns.evidence,
@@ -151,14 +151,14 @@ def summarize(tally: Tally, columns: "Columns", **blobs: str) -> BulkSummary:
 
 def targets_of(question: Question, variables: Variables) -> Sequence[str]:
     """The variables that the answers are about: by default all, since the unobserved differ by row."""
-    return () if isinstance(question, Probability) else question.targets or list(variables)
+    return () if isinstance(question, Probability) else as_texts(question.targets) or list(variables)
 
 
 def answer_columns(question: Question, variables: Variables) -> Mapping[str, tuple[str, ...] | None]:
     """The names of the columns of answers, with the states that each can hold, or None for numbers."""
     if isinstance(question, Probability):
         return {"probability": None, "log_probability": None}
-    targets = variables.select(question.targets) if question.targets else variables
+    targets = variables.select(as_texts(question.targets)) if question.targets else variables
     if isinstance(question, MAP):
         return {**{f"MAP({name})": states for name, states in targets.items()}, "probability": None}
     return _posterior_columns(tuple(targets.items()))

@@ -156,7 +156,8 @@ def _with_signals(model: Network, soft: dict[str, tuple[float, ...]]) -> tuple[N
     """
     if not soft:
         return model, [], 0.0
-    cpds, log_scale = [], 0.0
+    cpds: list[TabularCPD] = []
+    log_scale = 0.0
     for name, likelihoods in soft.items():
         scale = max(likelihoods) or 1.0
         seen = np.array(likelihoods) / scale

@@ -97,7 +97,7 @@ class Impact(CaseOperation[ImpactResult], frozen=True, tag="impact"):
         targets = [name for name in named or old if name in new and name not in fixed]
         if not targets:
             raise InvalidQueryError("There is nothing to compare: no unobserved target is in both models.")
-        return Marginals(targets, evidence.findings())
+        return Marginals(tuple(targets), evidence.findings())
 
     def columns(self, stream: "Stream", variables: Variables) -> "Columns":
         from pgmstore.tables.columns import match_columns

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -9,6 +10,7 @@ import pyarrow as pa
 
 from pgmstore.inference.budget import Budget, Estimate
 from pgmstore.model.network import Network
+from pgmstore.model.variables import as_texts
 from pgmstore.operations.bulk_scorer import Scorer
 from pgmstore.operations.cases import StoredCases
 from pgmstore.operations.impact import Impact, ImpactPart
@@ -27,7 +29,7 @@ class _Side:
         self, impact: Impact, question: Marginals, model: Network, stream: Stream, budget: Budget
     ) -> None:
         self.variables = model.variables
-        self.targets = self.variables.select(question.targets)
+        self.targets = self.variables.select(as_texts(question.targets))
         self.columns = impact.columns(stream, self.variables)
         self.scorer = Scorer(model, question, self.columns.observed, budget)
 
@@ -86,7 +88,7 @@ def cut_into_parts(impact: Impact, old: Network, budget: Budget) -> list[ImpactP
     for block, rows in snapshot.blocks:
         budget.check()
         cases = StoredCases(msgspec.structs.replace(snapshot, blocks=[(block, rows)]).save(impact.shelf))
-        fields = msgspec.structs.asdict(impact) | {"cases": cases}
+        fields: dict[str, Any] = msgspec.structs.asdict(impact) | {"cases": cases}
         parts += [
             ImpactPart(**fields, start=start, rows=min(size, rows - start)) for start in range(0, rows, size)
         ]
@@ -100,7 +102,7 @@ def _sides(impact: Impact, old: Network, stream: Stream, budget: Budget) -> list
 
 def _posteriors(model: Network, question: Marginals, budget: Budget) -> Posteriors:
     marginals = question.compute(model, budget)
-    targets = model.variables.select(question.targets)
+    targets = model.variables.select(as_texts(question.targets))
     values = np.array([marginals[name][state] for name, state in targets.pairs])
     return Posteriors(targets, values[:, None], np.zeros(1, bool), str)
 

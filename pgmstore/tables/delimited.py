@@ -9,7 +9,7 @@ import io
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain, islice
-from typing import IO, Final, NamedTuple
+from typing import IO, Any, Final, NamedTuple
 
 import pyarrow as pa
 import pyarrow.csv
@@ -27,7 +27,7 @@ class _Dialect(NamedTuple):
     padded: bool = False
     """Whether spaces follow the delimiter, to line the columns up."""
 
-    def reader(self, lines: Iterable[str], strict: bool = False) -> "csv.Reader":
+    def reader(self, lines: Iterable[str], strict: bool = False) -> Any:
         if self.padded and self.delimiter == " ":
             lines = (line.strip() + "\n" for line in lines)
         return csv.reader(lines, delimiter=self.delimiter, skipinitialspace=self.padded, strict=strict)

@@ -93,7 +93,7 @@ def _read(
     if not file.seekable():
         file = _spooled(file, stack)
     if _signature(file).startswith(b"\x1f\x8b"):
-        file = stack.enter_context(gzip.open(file))  # type: ignore[assignment]  # noqa: SIM115
+        file = stack.enter_context(gzip.open(file))  # type: ignore[arg-type]  # noqa: SIM115
         if _signature(file) in (b"PAR1", b"PK\x03\x04"):  # these are read from their ends
             file = _spooled(file, stack)
     match _signature(file):

@@ -82,7 +82,7 @@ def _state_table(states: tuple[tuple[str, ...], ...]) -> tuple[pa.Array, NDArray
     codes = {name: code for code, name in enumerate(dict.fromkeys([None, *chain(*states)]))}
     table = np.full((len(states), len(codes)), BLANK - 1, np.int32)
     for row, names in zip(table, states, strict=True):
-        row[[0, *map(codes.get, names)]] = range(BLANK, len(names))
+        row[[0, *(codes[name] for name in names)]] = range(BLANK, len(names))
     return pa.array(list(codes), pa.string()), table
 
 
