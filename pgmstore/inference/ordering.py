@@ -44,7 +44,7 @@ def running_starts(lengths: Sequence[int] | Ints) -> Ints:
 
 def quick_order(graph: Hypergraph) -> Ints:
     """The weighted min-fill order. It adds no edge to a chordal graph."""
-    return greedy_order(graph, graph.sizes.astype(np.float64), np.ones(len(graph.sizes)))
+    return greedy_order(graph, graph.sizes, graph.sizes[:0])
 
 
 def elimination_tree(graph: Hypergraph, order: Ints) -> EliminationTree:

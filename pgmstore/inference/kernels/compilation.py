@@ -11,6 +11,7 @@ from typing import Any, TypeAlias, TypeVar
 import numba
 import numpy as np
 from numba.core import event
+from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -49,14 +50,20 @@ def _compiler(**options: Any) -> Callable[[Function], Function]:
 kernel = _compiler()
 """A compiled function that Python may call, and that may allocate. It releases the GIL."""
 
-stage = _compiler(no_cpython_wrapper=True)
-"""A compiled function that may allocate, and that only other compiled functions call."""
-
 inner = _compiler(no_cpython_wrapper=True, _nrt=False)
 """A compiled function that allocates nothing, and so need not count references to its arrays."""
 
-inner_sum = _compiler(no_cpython_wrapper=True, _nrt=False, fastmath={"reassoc", "contract", "nsz"})
-"""The same, and free to add in any order, which lets its sums use vector instructions."""
+inner_sum = _compiler(no_cpython_wrapper=True, _nrt=False, fastmath={"reassoc", "contract", "nsz", "nnan"})
+"""The same, and free to add and compare in any order, which lets it use vector instructions."""
+
+view = _compiler(inline="always")
+"""A function that returns part of an array. It is written into its callers, as `inner` ones cannot return that."""
+
+
+@inner
+def lowest_bit(bits: np.uint64) -> int:
+    """The position of the lowest bit that is set."""
+    return np.int64(trailing_zeros(bits))  # type: ignore[return-value]
 
 
 class _Notice(event.Listener):  # type: ignore[misc]

@@ -42,8 +42,11 @@ class Graph(NamedTuple):
 
 
 @kernel
-def greedy_order(hypergraph: Hypergraph, weights: Floats, bias: Floats) -> Ints:
-    """Eliminate next the variable with the least `fill * bias`, and among equals the lightest neighbourhood."""
+def greedy_order(hypergraph: Hypergraph, weights: Ints, bias: Ints) -> Ints:
+    """Eliminate next the variable with the least `fill * bias`, and among equals the lightest neighbourhood.
+
+    `bias` has a number for each variable, or is empty.
+    """
     count = len(weights)
     order = np.empty(count, np.int64)
     leaves = 1
@@ -61,7 +64,7 @@ def greedy_order(hypergraph: Hypergraph, weights: Floats, bias: Floats) -> Ints:
 
 @inner
 def _eliminate_all(
-    hypergraph: Hypergraph, weights: Floats, bias: Floats, order: Ints, ints: Ints, floats: Floats, room: int
+    hypergraph: Hypergraph, weights: Ints, bias: Ints, order: Ints, ints: Ints, floats: Floats, room: int
 ) -> bool:
     """Fill `order`, using `ints` and `floats` as scratch. False if the links outgrow `room`."""
     count = len(order)
@@ -115,8 +118,9 @@ def _eliminate_all(
 
 
 @inner
-def _score(graph: Graph, bias: Floats, variable: int) -> float:
-    return graph.fill[at(variable)] * bias[at(variable)] + graph.around[at(variable)] * 2.0**-20  # type: ignore[no-any-return]
+def _score(graph: Graph, bias: Ints, variable: int) -> float:
+    fill: float = graph.fill[at(variable)] * (bias[at(variable)] if len(bias) else 1)
+    return fill + float(graph.around[at(variable)]) * 2.0**-20
 
 
 @inner

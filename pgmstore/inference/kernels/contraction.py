@@ -1,0 +1,168 @@
+"""One step of a plan, forwards and backwards: the loops in which nearly all the time goes.
+
+One input *drives*: its cells are visited in order, and each that is not zero scales a stretch of the other
+input into the output. The axes fall into three groups. The inner ones are those of that stretch, and the middle
+ones are the driver's last; both are walked through short lists of offsets. An odometer walks the outer ones.
+"""
+
+from typing import NamedTuple
+
+from pgmstore.inference.kernels.compilation import Flags, Floats, Ints, at, inner, inner_sum
+from pgmstore.inference.kernels.planning import Plan
+
+BLOCK = 256
+"""The most offsets in a list, unless one variable has more states."""
+RUN = 12
+"""The shortest contiguous stretch that is worth a vector loop."""
+
+SIZE, DRIVER, OTHER, OUTPUT, DIGIT = range(5)
+
+
+class Loops(NamedTuple):
+    """Scratch space, which `lay_out` fills for one step."""
+
+    outer: Ints
+    """A row for each outer axis, fastest first: its SIZE, its stride in each table, and the odometer's DIGIT."""
+    middle_other: Ints
+    middle_output: Ints
+    inner_other: Ints
+    inner_output: Ints
+    stop: Flags
+    """Another thread sets its one entry to end the loops early."""
+
+
+class Shape(NamedTuple):
+    """How much of `Loops` is in use."""
+
+    outer_axes: int
+    blocks: int
+    middle: int
+    inner: int
+    contiguous: bool
+    """Whether both lists of inner offsets would be 0, 1, 2..."""
+
+
+@inner
+def lay_out(plan: Plan, loops: Loops, driver: int, other: int, output: int) -> Shape:
+    """Sort the axes of a step into the three groups, from the last axis to the first."""
+    starts, scopes = plan.scope_starts, plan.scopes
+    in_driver, in_other, in_output = starts[at(driver + 1)], starts[at(other + 1)], starts[at(output + 1)]
+    driver_stride = other_stride = output_stride = blocks = middle = inside = 1
+    outer_axes, contiguous = 0, True
+    loops.middle_other[0] = loops.middle_output[0] = loops.inner_other[0] = loops.inner_output[0] = 0
+    while True:
+        of_driver = scopes[at(in_driver - 1)] if in_driver > starts[at(driver)] else -1
+        of_other = scopes[at(in_other - 1)] if in_other > starts[at(other)] else -1
+        of_output = scopes[at(in_output - 1)] if in_output > starts[at(output)] else -1
+        rank = max(of_driver, of_other)
+        if rank < 0:
+            return Shape(outer_axes, blocks, middle, inside, contiguous and inside >= RUN)
+        size = plan.sizes[at(rank)]
+        driver_step, other_step = driver_stride * (of_driver == rank), other_stride * (of_other == rank)
+        output_step = output_stride * (of_output == rank)
+
+        adjacent = contiguous and other_step == inside and output_step == inside
+        if driver_step == middle and (middle == 1 or middle * size <= BLOCK):
+            _extend(loops.middle_other, loops.middle_output, middle, size, other_step, output_step)
+            middle *= size
+        elif not driver_step and (inside == 1 or inside * size <= BLOCK) and (adjacent or not contiguous or inside < RUN):
+            _extend(loops.inner_other, loops.inner_output, inside, size, other_step, output_step)
+            inside, contiguous = inside * size, adjacent
+        else:
+            axis = loops.outer[at(outer_axes)]
+            axis[SIZE], axis[DRIVER], axis[OTHER], axis[OUTPUT], axis[DIGIT] = size, driver_step, other_step, output_step, 0
+            outer_axes, blocks = outer_axes + 1, blocks * size
+
+        in_driver, driver_stride = in_driver - (driver_step > 0), max(driver_stride, driver_step * size)
+        in_other, other_stride = in_other - (other_step > 0), max(other_stride, other_step * size)
+        in_output, output_stride = in_output - (output_step > 0), max(output_stride, output_step * size)
+
+
+@inner
+def _extend(others: Ints, outputs: Ints, length: int, size: int, other_step: int, output_step: int) -> None:
+    """Put a slower axis in front of two lists of offsets."""
+    other_offset = output_offset = 0
+    source = 0
+    for place in range(length, length * size):
+        if source == 0:
+            other_offset, output_offset = other_offset + other_step, output_offset + output_step
+        others[at(place)], outputs[at(place)] = others[at(source)] + other_offset, outputs[at(source)] + output_offset
+        source = source + 1 if source + 1 < length else 0
+
+
+@inner
+def advance(outer: Ints, axes: int, driver: int, other: int, output: int) -> tuple[int, int, int]:
+    """Turn the odometer once, and move the three offsets with it."""
+    for place in range(axes):
+        axis = outer[place]
+        turn = 1 if axis[DIGIT] + 1 < axis[SIZE] else -axis[DIGIT]
+        axis[DIGIT] += turn
+        driver, other, output = driver + turn * axis[DRIVER], other + turn * axis[OTHER], output + turn * axis[OUTPUT]
+        if turn > 0:
+            break
+    return driver, other, output
+
+
+@inner
+def forward(loops: Loops, shape: Shape, driver: Floats, other: Floats, output: Floats, maximise: bool) -> None:
+    """Add, or maximise, the products into `output`."""
+    inner_other, inner_output = loops.inner_other, loops.inner_output
+    driver_base = other_base = output_base = 0
+    for _ in range(shape.blocks):
+        for cell in range(shape.middle):
+            scale = driver[at(driver_base + cell)]
+            source, target = other_base + loops.middle_other[cell], output_base + loops.middle_output[cell]
+            if shape.inner == 1:
+                _combine(output, target, scale * other[at(source)], maximise)
+            elif scale == 0:
+                continue
+            elif shape.contiguous:
+                for step in range(shape.inner):
+                    _combine(output, target + step, scale * other[at(source + step)], maximise)
+            else:
+                for step in range(shape.inner):
+                    _combine(output, target + inner_output[step], scale * other[at(source + inner_other[step])], maximise)
+        driver_base, other_base, output_base = advance(loops.outer, shape.outer_axes, driver_base, other_base, output_base)
+        if loops.stop[0]:
+            return
+
+
+@inner
+def _combine(output: Floats, place: int, product: float, maximise: bool) -> None:
+    before = output[at(place)]
+    output[at(place)] = (product if product > before else before) if maximise else before + product
+
+
+@inner_sum
+def backward(
+    loops: Loops, shape: Shape, driver: Floats, other: Floats, slope: Floats, driver_slope: Floats, other_slope: Floats
+) -> None:
+    """From the derivative of the total weight by each cell of the output, add up that by each cell of the inputs.
+
+    A cell that is zero has no posterior weight whatever its derivative, so the driver's zeros are skipped here too.
+    """
+    inner_other, inner_output = loops.inner_other, loops.inner_output
+    driver_base = other_base = output_base = 0
+    for _ in range(shape.blocks):
+        for cell in range(shape.middle):
+            scale, total = driver[at(driver_base + cell)], 0.0
+            source, target = other_base + loops.middle_other[cell], output_base + loops.middle_output[cell]
+            if shape.inner == 1:
+                total = slope[at(target)] * other[at(source)]
+                other_slope[at(source)] += scale * slope[at(target)]
+            elif scale == 0:
+                continue
+            elif shape.contiguous:
+                for step in range(shape.inner):
+                    above = slope[at(target + step)]
+                    total += above * other[at(source + step)]
+                    other_slope[at(source + step)] += scale * above
+            else:
+                for step in range(shape.inner):
+                    above, place = slope[at(target + inner_output[step])], at(source + inner_other[step])
+                    total += above * other[place]
+                    other_slope[place] += scale * above
+            driver_slope[at(driver_base + cell)] += total
+        driver_base, other_base, output_base = advance(loops.outer, shape.outer_axes, driver_base, other_base, output_base)
+        if loops.stop[0]:
+            return

@@ -1,0 +1,205 @@
+"""The passes over a plan: up to the total weight, then down to the marginals or to the best assignment."""
+
+import math
+from typing import NamedTuple
+
+from pgmstore.inference.kernels.compilation import Floats, Ints, at, inner, inner_sum
+from pgmstore.inference.kernels.contraction import (
+    DIGIT,
+    DRIVER,
+    OTHER,
+    OUTPUT,
+    SIZE,
+    Loops,
+    advance,
+    backward,
+    forward,
+    lay_out,
+)
+from pgmstore.inference.kernels.planning import Plan, axes_of, cells_of, inputs_of, product_size, size_of
+
+TINY = 2.0**-1000
+"""A product below this may have lost digits."""
+DRIFT = 2.0**32
+"""How far from 1 a table's largest cell may get before the table is rescaled."""
+TOLERANCE = 2.0**-50
+
+HIGHEST, LOWEST, FILLED, SCALE, DOUBT = range(5)
+
+
+class Tables(NamedTuple):
+    """The numbers of a plan that is being run."""
+
+    workspace: Floats
+    """The plan's cells, then its spare ones."""
+    facts: Floats
+    """A row for each table: its HIGHEST cell and its LOWEST above zero, how many cells are FILLED, the power of two
+    that it was multiplied by (SCALE), and a bound on what underflow can have taken from any cell (DOUBT)."""
+    wanted: Ints
+    """For each table, whether the pass down must reach it."""
+
+
+@inner
+def pass_up(plan: Plan, loops: Loops, tables: Tables, maximise_last: bool) -> float:
+    """Run the steps. Returns the log of the total weight, or NaN if underflow may have changed it."""
+    facts, log_weight = tables.facts, 0.0
+    for table in range(plan.tables):
+        cells, doubt = cells_of(plan, tables.workspace, table), 0.0
+        if table > plan.unit:
+            driver, other = _choose_driver(plan, facts, table)
+            cells[:] = 0.0
+            forward(
+                loops,
+                lay_out(plan, loops, driver, other, table),
+                cells_of(plan, tables.workspace, driver),
+                cells_of(plan, tables.workspace, other),
+                cells,
+                maximise_last and plan.phases[at(table)] == 1,
+            )
+            first, second = facts[at(driver)], facts[at(other)]
+            if first[DOUBT] + second[DOUBT] > 0 or first[LOWEST] * second[LOWEST] < TINY:
+                doubt = first[DOUBT] * (second[HIGHEST] + second[DOUBT]) + second[DOUBT] * first[HIGHEST] + TINY
+                doubt *= product_size(plan, driver, other) / len(cells)
+        log_weight -= _survey(cells, facts[at(table)], doubt)
+
+        highest, doubt = facts[at(table), HIGHEST], facts[at(table), DOUBT]
+        if not doubt * len(cells) <= TOLERANCE * highest or loops.stop[0]:
+            return math.nan
+        if highest == 0:
+            return -math.inf
+        if len(cells) == 1:
+            log_weight += math.log(highest)
+    return log_weight
+
+
+@inner
+def _choose_driver(plan: Plan, facts: Floats, table: int) -> tuple[int, int]:
+    """Put first the input that costs less to visit cell by cell, counting the work that its zeros save."""
+    first, second = inputs_of(plan, table)
+    if size_of(plan, second) > 16:
+        product = product_size(plan, first, second)
+        first_cost = size_of(plan, first) + facts[first, FILLED] * (4 + product / size_of(plan, first))
+        second_cost = size_of(plan, second) + facts[second, FILLED] * (4 + product / size_of(plan, second))
+        if second_cost < first_cost:
+            plan.inputs[at(2 * table)], plan.inputs[at(2 * table + 1)] = second, first
+    return inputs_of(plan, table)
+
+
+@inner
+def _survey(cells: Floats, facts: Floats, doubt: float) -> float:
+    """Record a table's facts, rescaling it if it has drifted. Returns the log of the scale."""
+    highest, lowest, filled = _extremes(cells)
+    scale = 1.0
+    if highest > 0 and not 1 / DRIFT < highest < DRIFT:
+        scale = math.ldexp(1.0, min(-math.frexp(highest)[1], 1020))
+        for place in range(len(cells)):
+            cells[place] *= scale
+        doubt = doubt * scale + TINY * (lowest * scale < TINY)
+    facts[HIGHEST], facts[LOWEST], facts[FILLED] = highest * scale, lowest * scale, filled
+    facts[SCALE], facts[DOUBT] = scale, doubt
+    return 0.0 if scale == 1 else math.log(scale)
+
+
+@inner_sum
+def _extremes(cells: Floats) -> tuple[float, float, int]:
+    highest, lowest, filled = 0.0, 1e308, 0
+    for place in range(len(cells)):
+        cell = cells[place]
+        positive = cell if cell > 0 else 1e308
+        highest, lowest = cell if cell > highest else highest, positive if positive < lowest else lowest
+        filled += cell > 0
+    return highest, lowest, filled
+
+
+@inner
+def pass_down(plan: Plan, loops: Loops, tables: Tables, holders: Ints, starts: Ints, marginals: Floats) -> None:
+    """Add to `marginals[starts[rank]:]` the posterior of each variable, from the table in `holders[rank]`.
+
+    A cell's posterior is its value times the derivative of the total by it, over the total. On the way down,
+    each table is overwritten with those derivatives, its slope.
+    """
+    workspace, wanted = tables.workspace, tables.wanted
+    for table in range(plan.unit + 1, plan.tables):
+        driver, other = inputs_of(plan, table)
+        wanted[at(table)] |= wanted[at(driver)] | wanted[at(other)]
+    for table in range(plan.tables - 1, plan.unit, -1):
+        if not wanted[at(table)]:
+            continue
+        slope = cells_of(plan, workspace, table)
+        if len(slope) == 1:
+            slope[0] = tables.facts[at(table), SCALE] / slope[0]
+        driver, other = inputs_of(plan, table)
+        slopes = workspace[plan.cells : plan.cells + size_of(plan, driver) + size_of(plan, other)]
+        slopes[:] = 0.0
+        driver_slope, other_slope = slopes[: size_of(plan, driver)], slopes[size_of(plan, driver) :]
+        shape = lay_out(plan, loops, driver, other, table)
+        driver_cells, other_cells = cells_of(plan, workspace, driver), cells_of(plan, workspace, other)
+        backward(loops, shape, driver_cells, other_cells, slope, driver_slope, other_slope)
+        for below, cells, slope in ((driver, driver_cells, driver_slope), (other, other_cells, other_slope)):
+            if not wanted[at(below)]:
+                continue
+            before = 1
+            for rank in axes_of(plan, below):
+                if holders[at(rank)] == below:
+                    _add_marginal(cells, slope, before, marginals[starts[rank] : starts[rank] + plan.sizes[rank]])
+                before *= plan.sizes[at(rank)]
+            scale = tables.facts[at(below), SCALE]
+            for place in range(len(cells) if below > plan.unit else 0):
+                cells[place] = slope[place] * scale if cells[place] > 0 else 0.0
+
+
+@inner
+def _add_marginal(cells: Floats, slope: Floats, before: int, marginal: Floats) -> None:
+    after = len(cells) // (before * len(marginal))
+    place = 0
+    for _ in range(before):
+        for state in range(len(marginal)):
+            total = 0.0
+            for _ in range(after):
+                total += cells[at(place)] * slope[at(place)]
+                place += 1
+            marginal[state] += total
+
+
+@inner
+def trace_back(plan: Plan, loops: Loops, workspace: Floats, states: Ints) -> None:
+    """After a maximising pass up, choose for each variable of phase 1 its state, by rank. The first best wins."""
+    states[:] = -1
+    for table in range(plan.tables - 1, plan.unit, -1):
+        if plan.phases[at(table)] != 1:
+            return
+        first, second = inputs_of(plan, table)
+        axes, first_place = _open_axes(plan, loops.outer, states, first, DRIVER, 0)
+        axes, second_place = _open_axes(plan, loops.outer, states, second, OTHER, axes)
+        first_cells, second_cells = cells_of(plan, workspace, first), cells_of(plan, workspace, second)
+        choices, best, highest = 1, 0, -1.0
+        for axis in range(axes):
+            choices *= loops.outer[axis, SIZE]
+        for choice in range(choices):
+            product = first_cells[at(first_place)] * second_cells[at(second_place)]
+            if product > highest:
+                best, highest = choice, product
+            first_place, second_place, _ = advance(loops.outer, axes, first_place, second_place, 0)
+        for axis in range(axes):
+            best, states[loops.outer[axis, OUTPUT]] = divmod(best, loops.outer[axis, SIZE])
+
+
+@inner
+def _open_axes(plan: Plan, outer: Ints, states: Ints, table: int, column: int, axes: int) -> tuple[int, int]:
+    """Put a table's unassigned variables on the odometer. Returns its length, and the offset of the assigned ones.
+
+    An axis has its variable's rank in place of an output stride, and the variable's state is minus 2 less the axis.
+    """
+    offset, stride = 0, 1
+    for rank in axes_of(plan, table)[::-1]:
+        if states[rank] == -1:
+            axis = outer[axes]
+            axis[SIZE], axis[DRIVER], axis[OTHER], axis[OUTPUT], axis[DIGIT] = plan.sizes[rank], 0, 0, rank, 0
+            states[rank] = -2 - axes
+            axes += 1
+        if states[rank] < 0:
+            outer[-2 - states[rank], column] = stride
+        else:
+            offset += states[rank] * stride
+        stride *= plan.sizes[rank]
+    return axes, offset
