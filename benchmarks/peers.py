@@ -1,5 +1,6 @@
 """The baseline, pyAgrum, given its best chance; and evidence drawn from a network."""
 
+import math
 import time
 
 import numpy as np
@@ -35,9 +36,11 @@ def draw_evidence(model, count, observed, random, same_variables=False):
 class Agrum:
     """A model built through pyAgrum's API, in float64, with an engine that is reused."""
 
+    FAILURES = (gum.GumException, MemoryError)
+
     def __init__(self, model, engine=gum.LazyPropagation, threads=1):
         gum.setNumberOfThreads(threads)
-        self.model = model
+        self.model, self.observed = model, set()
         self.network = gum.BayesNet() if model.kind == "bayesian" else gum.MarkovRandomField()
         self.ids = {
             name: self.network.add(gum.RangeVariable(f"v{place}", "", 0, len(states) - 1))
@@ -66,9 +69,20 @@ class Agrum:
             table.fillWith(factor.spread(layout).ravel().tolist())
 
     def _observe(self, evidence):
-        self.engine.eraseAllEvidence()
+        """Changing only the states lets pyAgrum keep its junction tree."""
+        same = evidence.keys() == self.observed
+        if not same:
+            self.engine.eraseAllEvidence()
+            self.observed = set(evidence)
+        observe = self.engine.chgEvidence if same else self.engine.addEvidence
         for name, state in evidence.items():
-            self.engine.addEvidence(self.ids[name], self.model.variables[name].index(state))
+            observe(self.ids[name], self.model.variables[name].index(state))
+
+    def is_tractable(self):
+        """Whether the whole junction tree is small enough for an engine that fills every clique."""
+        tree = gum.JunctionTreeGenerator().junctionTree(self.network)
+        sizes = [[self.network.variable(node).domainSize() for node in tree.clique(clique)] for clique in tree.nodes()]
+        return sum(map(math.prod, sizes)) < 5e7
 
     def marginals(self, evidence, targets=()):
         """pyAgrum's own tables, by name, for the targets or for every unobserved variable."""
@@ -104,6 +118,8 @@ def agrum_seconds_per_row(model, findings, seconds=1.0):
     means = []
     for engine in ENGINES:
         peer = Agrum(model, engine)
+        if means and not peer.is_tractable():
+            continue
         peer.marginals(findings[0])
         means.append(np.mean(time_each(peer.marginals, findings[1:], seconds)))
     return min(means)

@@ -1,5 +1,6 @@
 """What a computation will cost, and what it may spend."""
 
+import copy
 import math
 from typing import Final, TypeVar
 
@@ -35,12 +36,12 @@ class Estimate(msgspec.Struct, frozen=True):
 class Budget:
     """The limits of one computation, and the way for another thread to stop it."""
 
-    __slots__ = ("memory", "seconds", "stopped_by")
+    __slots__ = ("_stopped_by", "memory", "seconds")
 
     def __init__(self, memory: int | None = None, seconds: float | None = None) -> None:
         self.memory = DEFAULT_MEMORY if memory is None else _positive("memory", memory)
         self.seconds = DEFAULT_TIME_LIMIT if seconds is None else _positive("time_limit", seconds)
-        self.stopped_by: PgmstoreError | None = None
+        self._stopped_by: list[PgmstoreError] = []
 
     def admit(self, estimate: Estimate, advice: str = ADVICE) -> None:
         """Refuse work that is estimated beyond the limits."""
@@ -50,14 +51,25 @@ class Budget:
                 f"and {self.seconds:g} s. {advice}"
             )
 
+    def with_memory(self, memory: int) -> "Budget":
+        """A budget with less memory, that stops when this one does."""
+        share = copy.copy(self)
+        share.memory = memory
+        return share
+
     def stop(self, error: PgmstoreError) -> None:
         """Make the computation raise `error` at its next `check`. Safe to call from any thread."""
-        self.stopped_by = error
+        self._stopped_by.append(error)
+
+    @property
+    def stopped_by(self) -> PgmstoreError | None:
+        """The error that it was first stopped with, if any."""
+        return self._stopped_by[0] if self._stopped_by else None
 
     def check(self) -> None:
         """Raise if stopped. Long computations call this at least once a second."""
-        if self.stopped_by is not None:
-            raise self.stopped_by
+        if self._stopped_by:
+            raise self._stopped_by[0]
 
 
 def format_bytes(count: float) -> str:

@@ -15,7 +15,7 @@ ENTRY_POINT_GROUP: Final = "pgmstore.engines"
 
 # The module, the class and the revision. A revision is part of every cache key: raise it when answers change.
 BUILT_IN: Final = {
-    "compiled": ("elimination", "VariableElimination", 1),
+    "compiled": ("compiled", "CompiledEngine", 1),
     "elimination": ("elimination", "VariableElimination", 1),
 }
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgmstore.inference.kernels.compilation import Ints
-from pgmstore.inference.kernels.ordering import NONE, Hypergraph, greedy_order
+from pgmstore.inference.kernels.compilation import Flags, Ints
+from pgmstore.inference.kernels.ordering import NONE, Hypergraph
 
 
 class EliminationTree(NamedTuple):
@@ -35,16 +35,17 @@ def hypergraph_of(
     return Hypergraph(np.array(sizes, np.int64), running_starts(list(map(len, scopes))), members, phases)
 
 
-def running_starts(lengths: Sequence[int] | Ints) -> Ints:
+def running_starts(lengths: Sequence[int] | Ints | Flags) -> Ints:
     """Where each of some runs starts when they are laid end to end, and then where the last one ends."""
     starts = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=starts[1:], dtype=np.int64)
     return starts
 
 
-def quick_order(graph: Hypergraph) -> Ints:
-    """The weighted min-fill order. It adds no edge to a chordal graph."""
-    return greedy_order(graph, graph.sizes, graph.sizes[:0])
+def without(graph: Hypergraph, variable: int) -> Hypergraph:
+    """The graph with a variable taken out of every scope, as observing it would."""
+    kept = graph.members != variable
+    return graph._replace(starts=running_starts(kept)[graph.starts], members=graph.members[kept])
 
 
 def elimination_tree(graph: Hypergraph, order: Ints) -> EliminationTree:

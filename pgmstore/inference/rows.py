@@ -1,63 +1,162 @@
 """One question, asked of many rows of evidence."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import Final
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from pgmstore.inference.budget import Budget, Estimate
+from pgmstore.inference.compiled import CompiledEngine
 from pgmstore.inference.engine import Task
-from pgmstore.inference.engines import engine_class
+from pgmstore.inference.kernels.answering import LOG_WEIGHT
+from pgmstore.inference.kernels.compilation import Flags, Floats, Ints
+from pgmstore.inference.recorder import Recorder
+from pgmstore.inference.solving import QUICK_SECONDS, answer, make_question, numbered, scratch
+from pgmstore.inference.tape import SECONDS_PER_TERM_IN_LANES, Tape
+from pgmstore.model.bayesian import BayesianNetwork
 from pgmstore.model.evidence import Evidence
 from pgmstore.model.network import Network
-from pgmstore.model.table import Floats
 
 Positions = NDArray[np.int32]
 
+FEWEST_TAPED_ROWS: Final = 32
+PLANNED_BATCH: Final = 64
+
 
 class RowEngine:
-    """`states` has a row per case and a column per name in `columns`: a state's position, or -1 if unobserved."""
+    """`states` has a row per case and a column per name in `columns`: a state's position, or -1 if unobserved.
+
+    Each distinct row is answered once: by a tape, with rows in SIMD lanes, where that is quicker, and otherwise by
+    a plan of its own. A log weight of -inf marks an impossible row, whose other values mean nothing.
+    """
 
     def __init__(self, model: Network, columns: Sequence[str], budget: Budget) -> None:
-        self.model, self.columns, self.budget = model, columns, budget
-        self.engine = model.derived(engine_class(None))
+        self.engine, self.budget = model.derived(CompiledEngine), budget
+        self.variables, self.columns = model.variables, numbered(model.variables, columns)
+        self.nothing = Evidence(model.variables)
 
     def marginals(self, states: Positions, targets: Sequence[str]) -> tuple[Floats, Floats]:
-        weights = self._log_weights(states)
-        out = np.zeros((sum(self.model.variables.select(targets).sizes), len(states)))
-        for row, evidence in enumerate(self._evidence(states)):
-            if weights[row] > -np.inf:
-                found = self.engine.compute_marginals(tuple(targets), evidence, self.budget)
-                out[:, row] = [p for name in targets for p in found[name].values()]
-        return out, weights
+        """A row of probabilities for each state of each target, and the log weights."""
+        answers = self._answer(Task.MARGINALS, tuple(targets), states)
+        return answers[:-1], answers[-1]
 
     def most_probable(self, states: Positions, targets: Sequence[str]) -> tuple[Positions, Floats, Floats]:
-        weights = self._log_weights(states)
-        out, logs = np.zeros((len(targets), len(states)), np.int32), weights.copy()
-        for row, evidence in enumerate(self._evidence(states)):
-            if weights[row] > -np.inf:
-                found = self.engine.compute_map(tuple(targets), evidence, self.budget)
-                out[:, row] = [self.model.variables[name].index(found[name]) for name in targets]
-                logs[row] = found.log_probability
-        return out, logs, weights
+        """A row of state positions for each target, the log probability of each assignment, and the log weights."""
+        if len(targets) == 1:
+            probabilities, log_weights = self.marginals(states, targets)
+            with np.errstate(divide="ignore"):
+                return probabilities.argmax(axis=0)[None].astype(np.int32), np.log(probabilities.max(axis=0)), log_weights
+        best, log_weights = self._answer(Task.MAP, tuple(targets), states), self._answer(Task.WEIGHT, (), states)[0]
+        with np.errstate(invalid="ignore"):
+            return best[:-1].astype(np.int32), np.minimum(best[-1] - log_weights, 0), log_weights
 
     def log_probability(self, states: Positions) -> Floats:
-        return self._log_weights(states) - self.engine.compute_log_weight(
-            Evidence(self.model.variables), self.budget
-        )
+        """The log probability of each row."""
+        log_total = self.engine.compute_log_weight(self.nothing, self.budget)
+        return self._answer(Task.WEIGHT, (), states)[0] - (log_total if log_total > -math.inf else 0.0)  # type: ignore[no-any-return]
 
     def estimate(self, rows: int, targets: Sequence[str]) -> Estimate:
-        one = self.engine.estimate_cost(
-            Task.MARGINALS, tuple(targets), Evidence(self.model.variables), self.budget
-        )
-        return Estimate(one.memory, one.seconds * rows)
+        """The cost of marginals for rows that are distinct and have no blanks. It depends on no earlier call."""
+        wanted = tuple(targets)
+        planned = self._planned_cost(Task.MARGINALS, wanted, np.zeros(len(self.columns), np.bool_))
+        tape = self._tape(Task.MARGINALS, wanted, np.zeros(len(self.columns), np.bool_), max(rows, 10_000))
+        cells = len(self.columns) + sum(self.variables.select(wanted).sizes) + 1
+        seconds = 3e-9 * cells + (tape.terms * SECONDS_PER_TERM_IN_LANES if tape else planned.seconds)
+        return Estimate(planned.memory + 24 * rows * cells, rows * seconds)
 
-    def _log_weights(self, states: Positions) -> Floats:
-        return np.array(
-            [self.engine.compute_log_weight(evidence, self.budget) for evidence in self._evidence(states)]
-        )
+    def _answer(self, task: Task, targets: tuple[str, ...], states: Positions) -> Floats:
+        """A column for each row: the values for the targets, then the log weight."""
+        distinct, copies = _distinct_rows(states, max(self.variables.sizes))
+        blank = distinct < 0
+        slots = distinct + self.engine.network.slot_starts[self.columns]
+        slots[blank] = -1
+        gappy = blank.any(axis=1)
+        if gappy.all() or not gappy.any():
+            answers = self._answer_alike(task, targets, slots, blank.any(axis=0))
+        else:
+            parts = [self._answer_alike(task, targets, slots[rows], blank[rows].any(axis=0)) for rows in (~gappy, gappy)]
+            answers = np.concatenate(parts, axis=1)
+            places = np.argsort(np.argsort(gappy, kind="stable"))
+            copies = places if copies is None else places[copies]
+        return answers if copies is None else answers.take(copies, axis=1)
 
-    def _evidence(self, states: Positions) -> Iterator[Evidence]:
-        known = self.model.variables
-        for row in states.tolist():
-            yield Evidence(known, {n: known[n][s] for n, s in zip(self.columns, row, strict=True) if s >= 0})
+    def _answer_alike(self, task: Task, targets: tuple[str, ...], slots: Ints, optional: Flags) -> Floats:
+        tape = self._tape(task, targets, optional, len(slots))
+        if tape is None:
+            return self._answer_by_plans(task, targets, slots)
+        answers = tape.run_many(slots, self.budget)
+        if task is Task.MAP:
+            sizes = self.variables.select(targets).sizes
+            chosen = [states.argmax(axis=0) for states in np.split(answers[:-1], np.cumsum(sizes)[:-1])]
+            answers = np.array([*chosen, answers[-1]])
+        if len(left := np.flatnonzero(np.isnan(answers[-1]))):
+            answers[:, left] = self._answer_by_plans(task, targets, slots[left])
+        return answers
+
+    def _answer_by_plans(self, task: Task, targets: tuple[str, ...], slots: Ints) -> Floats:
+        known, question = self.variables, make_question(task, targets, self.nothing)
+        wanted = [known.slots[name, state] for name in targets for state in known[name]]
+        picked = np.array([*(question.targets if task is Task.MAP else wanted), LOG_WEIGHT], np.int64)
+        means = scratch.means._replace(
+            seconds=min(QUICK_SECONDS, self.budget.seconds), workspace=scratch.means.workspace[: self.budget.memory // 8]
+        )
+        answers = np.empty((len(picked), len(slots)))
+        for start in range(0, len(slots), PLANNED_BATCH):
+            self.budget.check()
+            batch = slice(start, start + PLANNED_BATCH)
+            answers[:, batch] = answer(self.engine.network, question, means, slots[batch])[:, picked].T
+        for row in np.flatnonzero(~(answers[-1] < math.inf)):  # too dear for the greedy plan, or underflowing
+            evidence = self.nothing.with_slots(slot for slot in slots[row].tolist() if slot >= 0)
+            answers[-1, row], values = self.engine.solve(task, targets, evidence, self.budget)
+            answers[:-1, row] = values[picked[:-1]] if answers[-1, row] > -math.inf else 0
+        return answers
+
+    def _tape(self, task: Task, targets: tuple[str, ...], optional: Flags, rows: int) -> Tape | None:
+        """A tape that beats planning each row, if recording one is quick beside that."""
+        if rows < FEWEST_TAPED_ROWS:
+            return None
+        effort = 16 ** math.ceil(math.log(rows, 16))  # so that chunks of about one size share a tape
+        key = (task, targets, self.columns.tobytes(), optional.tobytes(), effort, self.budget.memory)
+        tape = self.engine.tapes.get(key, False)
+        if tape is False:
+            planned = self._planned_cost(task, targets, optional).seconds
+            starts = accumulate(self.variables.select(targets).sizes, initial=0)
+            places = {self.variables.positions[name]: start for name, start in zip(targets, starts, strict=False)}
+            most_terms = int(planned / SECONDS_PER_TERM_IN_LANES / (3 if targets else 1))
+            recorder = Recorder(self.engine.network, task, places, self.columns, optional)
+            tape = recorder.record(min(effort * planned / 8, 1.0), most_terms, self.budget)
+            self.engine.keep_tape(key, tape)
+        return tape or None
+
+    def _planned_cost(self, task: Task, targets: tuple[str, ...], optional: Flags) -> Estimate:
+        """What a typical row costs with a plan of its own. In it, every fourth optional column is blank."""
+        observed = self.columns[~optional | (np.cumsum(optional) % 4 != 1)]
+        slots = self.engine.network.slot_starts[observed] + self.engine.model.derived(_typical_states)[observed]
+        return self.engine.estimate_solving(task, targets, self.nothing.with_slots(slots.tolist()), self.budget)
+
+
+def _typical_states(model: Network) -> Ints:
+    """A state for each variable, for pricing rows unseen. In a Bayesian network they are possible together."""
+    known, states = model.variables, dict.fromkeys(model.variables, 0)
+    for name in model.topological_order if isinstance(model, BayesianNetwork) else ():
+        cpd, column = model.factors[known.positions[name]], 0
+        for parent in list(cpd.scope)[1:]:
+            column = column * len(known[parent]) + states[parent]
+        states[name] = int(cpd.cells.reshape(len(known[name]), -1)[:, column].argmax())
+    return np.array(list(states.values()), np.int64)
+
+
+def _distinct_rows(states: Positions, most_states: int) -> tuple[NDArray[np.signedinteger], Ints | None]:
+    """The distinct rows and, unless that is all of them, which of those each row is."""
+    rows = np.ascontiguousarray(states, np.min_scalar_type(-most_states))
+    if rows.size == 0:
+        return rows[:1], np.zeros(len(rows), np.int64)
+    keys = pa.Array.from_buffers(pa.binary(rows[0].nbytes), len(rows), [None, pa.py_buffer(rows)]).dictionary_encode()
+    if len(keys.dictionary) == len(rows):
+        return rows, None
+    distinct = np.frombuffer(keys.dictionary.buffers()[1], rows.dtype, len(keys.dictionary) * rows.shape[1])
+    return distinct.reshape(-1, rows.shape[1]), keys.indices.to_numpy()

@@ -13,7 +13,7 @@ from pgmstore.errors import InvalidModelError
 from pgmstore.model.display import Row
 from pgmstore.model.factor import Factor
 from pgmstore.model.table import Floats, Table, describe, index_of
-from pgmstore.model.variables import Name, States, Variables
+from pgmstore.model.variables import Name, States, Variables, checked_name, checked_states
 
 ROUNDING: Final = 0.011
 """How far from 1 a column may sum."""
@@ -38,16 +38,20 @@ class TabularCPD(Table):
         values: ArrayLike,
         parents: Mapping[str, States] | Mapping[Name, States] | None = None,
     ) -> None:
-        ((variable, states),) = Variables.declare({variable: states}).items()
-        given = Variables.declare(parents or {})
+        variable = checked_name(variable)
+        states, given = (
+            checked_states(variable, states),
+            Variables.declare({} if parents is None else parents),
+        )
         if variable in given:
             raise InvalidModelError(f"{variable!r} is its own parent, which is a cycle.")
         scope = Variables({variable: states, **given})
-        columns = math.prod(given.sizes)
-        shapes = [(len(states), columns), scope.sizes, *([(len(states),)] if columns == 1 else [])]
+        sizes = tuple(map(len, scope.values()))
+        columns = math.prod(sizes[1:])
+        shapes = [(len(states), columns), sizes, *([(len(states),)] if columns == 1 else [])]
         self._fill(scope, values, shapes, f"The CPD of {variable!r}")
         vars(self).update(variable=variable, states=states, parents=given)
-        vars(self).update(rounding=self._checked_rounding())
+        vars(self)["rounding"] = self._checked_rounding()
 
     @property
     def values(self) -> Floats:
@@ -80,11 +84,12 @@ class TabularCPD(Table):
         return Factor(self.scope, (self.values / self.values.sum(axis=0)).reshape(-1))
 
     def _checked_rounding(self) -> float:
-        sums = np.minimum(self.values, 1e300).sum(axis=0)
-        errors = np.abs(sums - 1)
-        worst = int(errors.argmax())
-        if errors[worst] <= ROUNDING + 1e-12:
-            return float(errors[worst])
+        cells = self.cells if self.cells.item(self.cells.argmax()) < 1e300 else np.minimum(self.cells, 1e300)
+        sums = np.add.reduce(cells.reshape(len(self.states), -1))
+        low, high = int(sums.argmin()), int(sums.argmax())
+        error, worst = max((1 - sums.item(low), low), (sums.item(high) - 1, high))
+        if error <= ROUNDING + 1e-12:
+            return error
         where = f" in the column {describe(self.parents, worst)}" if self.parents else ""
         transposed = np.allclose(np.minimum(self.values, 2).sum(axis=1), 1, rtol=0, atol=ROUNDING)
         hint = " Its rows sum to 1: is it transposed?" if transposed and self.parents else ""

@@ -1,7 +1,7 @@
 """Evidence: as users write it, and as the engines read it."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import filterfalse
 from typing import Any, TypeAlias
 
@@ -21,16 +21,19 @@ _ONLY_TEXT = frozenset({str})
 class Evidence:
     """Findings matched to the variables of a model."""
 
-    __slots__ = ("slots", "soft", "variables")
+    __slots__ = ("names", "slots", "soft", "variables")
 
     def __init__(self, variables: Variables, findings: Mapping[Any, Any] | None = None) -> None:
         self.variables = variables
-        self.slots: list[int] = []
-        """The slot of each observed state."""
+        self.names: tuple[str, ...]
+        """The variables that have hard evidence."""
+        self.slots: list[int]
+        """The slot of the observed state of each."""
         self.soft: dict[str, tuple[float, ...]] = {}
         """The likelihoods of the variables that have soft evidence, in the order of their states."""
         try:
             self.slots = list(map(variables.slots.__getitem__, findings.items()))  # type: ignore[union-attr]
+            self.names = tuple(findings)  # type: ignore[arg-type]
         except (KeyError, TypeError, AttributeError):
             self._match(tidy_findings(findings))
 
@@ -41,7 +44,13 @@ class Evidence:
 
     def unobserved(self) -> tuple[str, ...]:
         """The variables that have no hard evidence, in order."""
-        return tuple(filterfalse(self.hard.__contains__, self.variables))
+        return tuple(filterfalse(set(self.names).__contains__, self.variables))
+
+    def with_slots(self, slots: Iterable[int]) -> "Evidence":
+        """The same, with these states observed too. A variable may then have both kinds of evidence."""
+        more = Evidence(self.variables, self.hard | dict(map(self.variables.pairs.__getitem__, slots)))
+        more.soft = self.soft
+        return more
 
     def findings(self) -> Findings:
         """The canonical form: exact names, sorted."""
@@ -54,6 +63,7 @@ class Evidence:
         variables = self.variables
         names = [variables.find(name) for name in findings]
         _refuse_repeats(names, "The evidence")
+        self.slots = []
         for name, finding in zip(names, findings.values(), strict=True):
             if isinstance(finding, str):
                 self.slots.append(variables.slots[name, variables.find_state(name, finding)])
@@ -66,6 +76,7 @@ class Evidence:
                     f"Soft evidence needs a likelihood for every state, and {name!r} has none for {missing[0]!r}."
                 )
             self.soft[name] = tuple(likelihoods[state] for state in variables[name])
+        self.names = tuple(name for name in names if name not in self.soft)
 
 
 def tidy_findings(findings: Mapping[Any, Any] | None) -> Findings:

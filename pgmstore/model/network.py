@@ -1,7 +1,7 @@
 """What the two kinds of network have in common."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
@@ -54,8 +54,7 @@ class Network(Content, Tabular):
     @cached_property
     def digest(self) -> str:
         """The SHA-256 of the kind, the names, their order and the cells' bits. Annotations are left out."""
-        content = [self.kind, list(self.variables.items()), [table.digest for table in self.tables]]
-        return hashlib.sha256(msgspec.json.encode(content)).hexdigest()
+        return network_digest(self.kind, list(self.variables.items()), [table.digest for table in self.tables])
 
     def to_networkx(self) -> "nx.Graph":
         """A new graph, directed for a Bayesian network, whose nodes have the attribute `states`."""
@@ -87,6 +86,11 @@ class Network(Content, Tabular):
         from pgmstore.formats.drawing import notebook_svg
 
         return notebook_svg(self)
+
+
+def network_digest(kind: str, variables: Sequence[tuple[str, Sequence[str]]], table_digests: Sequence[str]) -> str:
+    """A model's digest, from its parts."""
+    return hashlib.sha256(msgspec.json.encode([kind, variables, table_digests])).hexdigest()
 
 
 def sketch(

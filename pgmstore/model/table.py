@@ -43,9 +43,10 @@ class Table(Content, Tabular):
             raise InvalidModelError(f"{owner} is not a rectangular table of numbers: {error}") from None
         if array.shape not in shapes:
             raise InvalidModelError(f"{owner} must have the shape {shapes[0]}, not {array.shape}.")
-        array.flags.writeable = False
-        cells = array.reshape(-1)
-        if not (cells.min() >= 0 and cells.max() < math.inf):
+        array.setflags(write=False)
+        cells = array.ravel()
+        # On small tables argmin is four times as fast as min, and it finds a NaN just the same.
+        if not (cells.item(cells.argmin()) >= 0 and cells.item(cells.argmax()) < math.inf):
             index = int(np.flatnonzero(~(np.isfinite(cells) & (cells >= 0)))[0])
             raise InvalidModelError(
                 f"{owner} has {cells[index]} at {describe(scope, index)}: cells must be finite and not negative."
@@ -56,7 +57,7 @@ class Table(Content, Tabular):
         """The cells, with each variable's states in the order that `variables` lists them."""
         cells = self.cells
         for axis, (name, states) in enumerate(self.scope.items()):
-            if variables[name] != states:
+            if len(states) > 1 and variables[name] != states:
                 places = {state: place for place, state in enumerate(states)}
                 cells = around_axis(cells, self.scope, axis)[:, [places[state] for state in variables[name]]]
         return cells.reshape(-1)

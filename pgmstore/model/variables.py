@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property, lru_cache
 from itertools import accumulate
-from typing import Final, TypeAlias
+from typing import Any, Final, TypeAlias
 
 import numpy as np
 
@@ -19,7 +19,7 @@ States: TypeAlias = int | Iterable[Name]
 
 MAX_STATES: Final = 1_000_000
 
-_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 _ZERO_FRACTION = re.compile(r"([+-]?\d+)\.0*")
 
 
@@ -37,7 +37,7 @@ class Variables(FrozenDict[str, tuple[str, ...]]):
         if not isinstance(variables, Mapping):
             raise InvalidModelError(f"Expected a mapping from variables to their states, not {variables!r}.")
         declared = cls(
-            {checked_name(name): _checked_states(name, states) for name, states in variables.items()}
+            {checked_name(name): checked_states(name, states) for name, states in variables.items()}
         )
         if len(declared) < len(variables):
             raise InvalidModelError(f"The variable {repeated(map(str, variables))!r} is listed twice.")
@@ -124,7 +124,7 @@ def checked_name(name: object, owner: str = "a variable") -> str:
     if not isinstance(name, (str, int, np.integer, np.bool_)):
         raise InvalidModelError(f"The name of {owner} must be text or an integer, not {name!r}.")
     text = as_text(name)
-    if not text or _UNSTORABLE.search(text):
+    if not text or UNSTORABLE.search(text):
         raise InvalidModelError(
             f"The name of {owner} must be Unicode text, not empty and without NUL: {text!r}."
         )
@@ -136,7 +136,10 @@ def repeated(names: Iterable[str]) -> str:
     return Counter(names).most_common(1)[0][0]
 
 
-def _checked_states(variable: object, states: States) -> tuple[str, ...]:
+def checked_states(variable: object, states: States) -> tuple[str, ...]:
+    """The names of a variable's states in a model."""
+    if type(states) in (tuple, list) and _plain(states):  # the usual case, without a call for each state
+        return tuple(states)
     if isinstance(states, (int, np.integer)):
         if not 0 < states <= MAX_STATES:
             raise InvalidModelError(f"{variable!r} must have 1 to {MAX_STATES:,} states, not {states}.")
@@ -152,6 +155,13 @@ def _checked_states(variable: object, states: States) -> tuple[str, ...]:
     if len(set(names)) < len(names):
         raise InvalidModelError(f"{variable!r} has the state {repeated(names)!r} twice.")
     return names
+
+
+def _plain(names: Any) -> bool:
+    """Whether these are distinct and valid names, already as text."""
+    if set(map(type, names)) != {str} or UNSTORABLE.search("".join(names)):
+        return False
+    return all(names) and len(set(names)) == len(names) <= MAX_STATES
 
 
 @lru_cache(maxsize=16)

@@ -9,13 +9,16 @@ from typing import NamedTuple
 import numpy as np
 
 from pgmstore.inference.kernels.compilation import Floats, Ints, Words, at, inner, kernel, lowest_bit
-from pgmstore.inference.kernels.ordering import NONE
+from pgmstore.inference.kernels.ordering import NONE, Hypergraph
 
 ONE = np.uint64(1)
 
 
 class Tree(NamedTuple):
-    """An elimination tree. Sets of variables are rows of bits. One more node, the last, is above the roots."""
+    """An elimination tree, whose variables are numbered by their rank in the first order.
+
+    Sets of variables are rows of bits. One more node, the last, is above the roots, and its separator is scratch.
+    """
 
     sizes: Ints
     phases: Ints
@@ -32,27 +35,104 @@ class Tree(NamedTuple):
 
 
 @kernel
-def anneal(tree: Tree, movable: Ints, temperatures: Floats, seed: int, best: Ints) -> float:
-    """Offer each movable variable a move at each temperature.
+def anneal(graph: Hypergraph, order: Ints, moves: int, heat: float, seed: int) -> tuple[Ints, float, int]:
+    """The best order met in about this many moves: by total size, then by width. Returns all three."""
+    count, words = len(order), len(order) // 64 + 1
+    ints, bits = np.empty((8, count + 1), np.int64), np.empty((2 * count + 1, words), np.uint64)
+    tree = Tree(ints[0], ints[1], bits[:count], bits[count:], ints[2], ints[3], ints[4], ints[5], np.empty(count))
+    best, improved = ints[6, :count], np.empty(count, np.int64)
+    settled = _plant(tree, graph, order, ints[7])
+    sweeps = moves // (count - settled) if settled < count else 0
+    total, width = _cool(tree, settled, sweeps, heat, seed, best)
+    _children_first(best, order, ints[7], improved)
+    return improved, total, width
 
-    Returns the least total size that was seen, and leaves that tree's parents in `best`.
-    """
-    state, lowest = np.uint64(seed), np.inf
-    separator = np.empty(tree.separators.shape[1], np.uint64)
-    for temperature in temperatures:
-        total = 0.0
-        for cost in tree.costs:
-            total += cost
-        if total < lowest:
-            lowest = total
+
+@inner
+def _plant(tree: Tree, graph: Hypergraph, order: Ints, ranks: Ints) -> int:
+    """Build the order's tree. Returns how many variables at its start add no edge, and so are best left there."""
+    count, separators = len(order), tree.separators
+    tree.first_child[:] = tree.phases[:] = NONE
+    for rank in range(count):
+        ranks[order[rank]], tree.sizes[rank], tree.phases[rank] = rank, graph.sizes[order[rank]], graph.phases[order[rank]]
+        tree.neighbours[rank][:] = separators[rank][:] = 0
+    for scope in range(len(graph.starts) - 1):
+        members = graph.members[graph.starts[scope] : graph.starts[scope + 1]]
+        for first in members:
+            for second in members:
+                tree.neighbours[ranks[first], ranks[second] >> 6] |= _bit(ranks[second])
+                if ranks[second] > ranks[first]:
+                    separators[ranks[first], ranks[second] >> 6] |= _bit(ranks[second])
+
+    settled = count
+    for rank in range(count):
+        parent = count
+        for word in range(separators.shape[1] - 1, -1, -1):
+            if separators[rank, word]:
+                parent = 64 * word + lowest_bit(separators[rank, word])
+        degree, cells = _measure(tree, separators[rank])
+        tree.degrees[rank], tree.costs[rank] = degree, cells * tree.sizes[rank]
+        tree.parents[rank], tree.next_sibling[rank], tree.first_child[parent] = parent, tree.first_child[parent], rank
+        if parent < count:
+            for word in range(separators.shape[1]):
+                separators[parent, word] |= separators[rank, word]
+            separators[parent, parent >> 6] &= ~_bit(parent)
+    for rank in range(count - 1, -1, -1):
+        parent = tree.parents[rank]
+        if parent < count and tree.degrees[rank] > tree.degrees[parent]:
+            tree.costs[parent] = 0.0
+        if not _is_clique(tree, separators[rank]):
+            settled = rank
+    return settled
+
+
+@inner
+def _is_clique(tree: Tree, variables: Words) -> bool:
+    """Whether the variables are all neighbours of each other before any elimination."""
+    for word in range(len(variables)):
+        bits = variables[word]
+        while bits:
+            neighbours = tree.neighbours[64 * word + lowest_bit(bits)]
+            for other in range(len(variables)):
+                if variables[other] & ~neighbours[other]:
+                    return False
+            bits &= bits - ONE
+    return True
+
+
+@inner
+def _cool(tree: Tree, settled: int, sweeps: int, heat: float, seed: int, best: Ints) -> tuple[float, int]:
+    """Sweep over the variables at falling temperatures, and keep the best tree's parents in `best`."""
+    state, least_total, least_width = np.uint64(seed), np.inf, len(best)
+    for sweep in range(sweeps + 1):
+        total, width = 0.0, 0
+        for variable in range(len(best)):
+            total, width = total + tree.costs[variable], max(width, tree.degrees[variable])
+        if total < least_total or (total == least_total and width < least_width):
+            least_total, least_width = total, width
             for variable in range(len(best)):
                 best[variable] = tree.parents[variable]
-        for child in movable:
+        left = 1 - sweep / (sweeps + 1)
+        for child in range(settled, len(best)):
             state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
-            luck = (state >> np.uint64(11)) * 2.0**-53
+            luck = ((state >> np.uint64(11)) + ONE) * 2.0**-53
             if tree.phases[at(child)] == tree.phases[at(tree.parents[at(child)])] and luck < 0.75:
-                _offer_swap(tree, child, 1 + temperature * (0.75 / (luck + 2.0**-53) - 1), separator)
-    return lowest
+                _offer_swap(tree, child, 1 + heat * left * left * (0.75 / luck - 1), tree.separators[len(best)])
+    return least_total, least_width
+
+
+@inner
+def _children_first(parents: Ints, names: Ints, waiting: Ints, order: Ints) -> None:
+    """List `names` so that each comes before its parent."""
+    waiting[:] = 0
+    for parent in parents:
+        waiting[parent] += 1
+    length = 0
+    for variable in range(len(parents)):
+        while variable < len(parents) and waiting[variable] == 0:
+            order[length], waiting[variable] = names[variable], NONE
+            length, variable = length + 1, parents[variable]
+            waiting[variable] -= 1
 
 
 @inner

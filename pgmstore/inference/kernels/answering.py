@@ -4,13 +4,15 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numba.extending import register_jitable
 
 from pgmstore.inference.kernels.compilation import Flags, Floats, Ints, at, inner, kernel
-from pgmstore.inference.kernels.contraction import BLOCK, Loops
+from pgmstore.inference.kernels.contraction import Loops, make_loops
+from pgmstore.inference.kernels.locating import locate_cells, locate_factors, nth_allowed
 from pgmstore.inference.kernels.ordering import NONE, greedy_order
 from pgmstore.inference.kernels.passes import Tables, pass_down, pass_up, trace_back
-from pgmstore.inference.kernels.planning import MAX_AXES, Plan, axes_of, cells_of, make_plan, size_of
-from pgmstore.inference.kernels.pruning import JOINT, MAP, MARGINALS, PackedNetwork, Pruned, Question, prune, scope_of
+from pgmstore.inference.kernels.planning import Plan, axes_of, cells_of, make_plan, size_of
+from pgmstore.inference.kernels.pruning import JOINT, MAP, MARGINALS, PackedNetwork, Pruned, Question, prune
 
 SECONDS_PER_TABLE = 1.5e-7
 SECONDS_PER_CELL = 1.5e-9
@@ -49,25 +51,22 @@ def answer_rows(network: PackedNetwork, question: Question, means: Means, observ
         if pruned.possible:
             graph, scratch = pruned.graph, np.empty(count + 2 * len(pruned.free), np.int64)
             if len(means.order):
-                order = _restrict(means.order, pruned, scratch[:count], np.empty(len(pruned.free), np.int64))
+                order = np.empty(len(pruned.free), np.int64)
+                _restrict(means.order, pruned, scratch[:count], order)
             else:
-                order = greedy_order(graph, graph.sizes, graph.sizes[:0])
+                order = greedy_order(graph, graph.sizes)
             plan = make_plan(graph, order, question.task == JOINT)
             answer[SECONDS], answer[CELLS] = price(plan, question.task), plan.cells + plan.spare
             log_weight = math.inf
             if answer[SECONDS] <= means.seconds and answer[CELLS] <= len(means.workspace):
-                longest = BLOCK
-                for size in graph.sizes:
-                    longest = max(longest, size)
-                offsets = np.empty((4, longest), np.int64)
-                loops = Loops(np.empty((MAX_AXES, 5), np.int64), offsets[0], offsets[1], offsets[2], offsets[3], means.stop)
+                loops = make_loops(plan, means.stop)
                 tables = Tables(means.workspace, np.empty((plan.tables, 5)), np.empty(plan.tables, np.int64))
                 log_weight = _run(network, question, pruned, plan, loops, tables, scratch, answer)
         answer[LOG_WEIGHT] = log_weight
     return log_weight
 
 
-@inner
+@register_jitable
 def price(plan: Plan, task: int) -> float:
     """The seconds that a plan is expected to take."""
     seconds = SECONDS_PER_TABLE * plan.tables + SECONDS_PER_CELL * plan.cells + SECONDS_PER_PRODUCT * plan.work
@@ -75,8 +74,8 @@ def price(plan: Plan, task: int) -> float:
 
 
 @inner
-def _restrict(whole_order: Ints, pruned: Pruned, positions: Ints, order: Ints) -> Ints:
-    """The free variables' positions, as the order lists them."""
+def _restrict(whole_order: Ints, pruned: Pruned, positions: Ints, order: Ints) -> None:
+    """Write the free variables' positions, as the whole order lists them."""
     positions[:] = NONE
     for position in range(len(order)):
         positions[pruned.free[position]] = position
@@ -85,7 +84,6 @@ def _restrict(whole_order: Ints, pruned: Pruned, positions: Ints, order: Ints) -
         if positions[variable] != NONE:
             order[length] = positions[variable]
             length += 1
-    return order
 
 
 @inner
@@ -101,27 +99,20 @@ def _run(
 ) -> float:
     count, free = len(network.slot_starts) - 1, len(pruned.free)
     ranks, by_rank, starts = scratch[:count], scratch[count : count + free], scratch[count + free :]
-    ranks[:] = NONE
-    for position in range(free):
-        ranks[pruned.free[position]] = plan.ranks[position]
-        starts[plan.ranks[position]] = network.slot_starts[pruned.free[position]]
-
-    given, workspace = len(network.cell_starts) - 1, tables.workspace
-    for table in range(plan.unit):
-        factor, cells = pruned.factors[table], cells_of(plan, workspace, table)
-        source, start = network.cells, network.cell_starts[min(factor, given)]
-        if factor >= given:
-            source, start = question.likelihoods, network.slot_starts[factor - given]
-        places = cells.view(np.int64)
-        _locate_cells(network, pruned.allowed, ranks, scope_of(network, factor), axes_of(plan, table), places)
-        for cell in range(len(cells)):
-            cells[cell] = source[at(start + places[cell])]
-    workspace[plan.cell_starts[plan.unit]] = 1.0
+    workspace, given = tables.workspace, len(network.cells)
+    sources = workspace[: plan.cell_starts[plan.unit]].view(np.int64)
+    locate_factors(network, pruned, plan, ranks, sources)
+    for cell in range(len(sources)):
+        source = sources[cell]
+        workspace[cell] = network.cells[at(source)] if source < given else question.likelihoods[at(source - given)]
+    workspace[len(sources)] = 1.0
 
     log_weight = pass_up(plan, loops, tables, question.task == MAP)
     if not math.isfinite(log_weight):
         return log_weight
     if question.task == MARGINALS:
+        for position in range(free):
+            starts[plan.ranks[position]] = network.slot_starts[pruned.free[position]]
         _choose_holders(question, plan, ranks, by_rank, tables.wanted)
         pass_down(plan, loops, tables, by_rank, starts, answer)
         for place in range(len(question.targets) or count):
@@ -133,12 +124,13 @@ def _run(
         trace_back(plan, loops, workspace, by_rank)
         for variable in range(count):
             state = max(by_rank[ranks[variable]], 0) if ranks[variable] != NONE else 0
-            answer[variable] = _nth_allowed(pruned.allowed[network.slot_starts[variable] :], state)
+            answer[variable] = nth_allowed(pruned.allowed[network.slot_starts[variable] :], state)
     elif question.task == JOINT:
         kept = len(axes_of(plan, plan.tables - 1)) > 0
         table = plan.tables - 1 if kept else plan.unit
         cells, places = cells_of(plan, workspace, table), workspace[plan.cells :].view(np.int64)
-        _locate_cells(network, pruned.allowed, ranks, question.targets, axes_of(plan, table), places)
+        places[0] = 0
+        locate_cells(network, pruned.allowed, ranks, question.targets, axes_of(plan, table), places)
         total = 0.0
         for cell in cells:
             total += cell
@@ -146,30 +138,6 @@ def _run(
             answer[places[cell]] = cells[cell] / total
         log_weight += math.log(total)
     return log_weight
-
-
-@inner
-def _locate_cells(network: PackedNetwork, allowed: Flags, ranks: Ints, scope: Ints, axes: Ints, places: Ints) -> None:
-    """For each cell of a table of the plan, write its place in the full table over `scope`."""
-    starts, length, place = network.slot_starts, 1, 0
-    for variable in scope:
-        fixed = _nth_allowed(allowed[starts[variable] :], 0) if ranks[variable] == NONE else 0
-        place = place * (starts[variable + 1] - starts[variable]) + fixed
-    places[0] = place
-    for axis in range(len(axes) - 1, -1, -1):
-        stride, position = 1, len(scope) - 1
-        while ranks[at(scope[at(position)])] != axes[axis]:
-            stride *= starts[at(scope[at(position)] + 1)] - starts[at(scope[at(position)])]
-            position -= 1
-        start, end = starts[scope[position]], starts[scope[position] + 1]
-        written, first = 0, 0
-        for state in range(end - start):
-            if allowed[at(start + state)]:
-                for cell in range(length if written or state else 0):
-                    places[at(written + cell)] = places[cell] + (state - first) * stride
-                first = first if written else state
-                written += length
-        length = written
 
 
 @inner
@@ -204,10 +172,3 @@ def _spread(allowed: Flags, free: bool, marginal: Floats) -> bool:
     return 0.5 < total < 2
 
 
-@inner
-def _nth_allowed(allowed: Flags, skipped: int) -> int:
-    state = 0
-    while skipped or not allowed[at(state)]:
-        skipped -= allowed[at(state)]
-        state += 1
-    return state

@@ -51,7 +51,10 @@ kernel = _compiler()
 """A compiled function that Python may call, and that may allocate. It releases the GIL."""
 
 inner = _compiler(no_cpython_wrapper=True, _nrt=False)
-"""A compiled function that allocates nothing, and so need not count references to its arrays."""
+"""A compiled function that allocates nothing, and so need not count references to its arrays.
+
+Only compiled code may call it, and it must not return an array: the caller would free that twice.
+"""
 
 inner_sum = _compiler(no_cpython_wrapper=True, _nrt=False, fastmath={"reassoc", "contract", "nsz", "nnan"})
 """The same, and free to add and compare in any order, which lets it use vector instructions."""

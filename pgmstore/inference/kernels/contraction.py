@@ -7,8 +7,10 @@ ones are the driver's last; both are walked through short lists of offsets. An o
 
 from typing import NamedTuple
 
-from pgmstore.inference.kernels.compilation import Flags, Floats, Ints, at, inner, inner_sum
-from pgmstore.inference.kernels.planning import Plan
+import numpy as np
+
+from pgmstore.inference.kernels.compilation import Flags, Floats, Ints, at, inner, inner_sum, view
+from pgmstore.inference.kernels.planning import MAX_AXES, Plan
 
 BLOCK = 256
 """The most offsets in a list, unless one variable has more states."""
@@ -40,6 +42,16 @@ class Shape(NamedTuple):
     inner: int
     contiguous: bool
     """Whether both lists of inner offsets would be 0, 1, 2..."""
+
+
+@view
+def make_loops(plan: Plan, stop: Flags) -> Loops:
+    """Scratch space for any step of this plan."""
+    longest = BLOCK
+    for size in plan.sizes:
+        longest = max(longest, size)
+    offsets = np.empty((4, longest), np.int64)
+    return Loops(np.empty((MAX_AXES, 5), np.int64), offsets[0], offsets[1], offsets[2], offsets[3], stop)
 
 
 @inner

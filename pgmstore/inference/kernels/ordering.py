@@ -42,12 +42,12 @@ class Graph(NamedTuple):
 
 
 @kernel
-def greedy_order(hypergraph: Hypergraph, weights: Ints, bias: Ints) -> Ints:
-    """Eliminate next the variable with the least `fill * bias`, and among equals the lightest neighbourhood.
+def greedy_order(hypergraph: Hypergraph, weights: Ints) -> Ints:
+    """The order of least fill, with ties going to the lightest neighbourhood. It adds no edge to a chordal graph.
 
-    `bias` has a number for each variable, or is empty.
+    An edge counts as the product of the weights of its ends: usually their numbers of states.
     """
-    count = len(weights)
+    count = len(hypergraph.sizes)
     order = np.empty(count, np.int64)
     leaves = 1
     while leaves < count:
@@ -57,14 +57,14 @@ def greedy_order(hypergraph: Hypergraph, weights: Ints, bias: Ints) -> Ints:
         room *= 2
     while True:
         ints, floats = np.empty(3 * room + 4 * count + 2 * leaves + 2, np.int64), np.empty(3 * count + leaves)
-        if _eliminate_all(hypergraph, weights, bias, order, ints, floats, room):
+        if _eliminate_all(hypergraph, weights, order, ints, floats, room):
             return order
         room *= 4
 
 
 @inner
 def _eliminate_all(
-    hypergraph: Hypergraph, weights: Ints, bias: Ints, order: Ints, ints: Ints, floats: Floats, room: int
+    hypergraph: Hypergraph, weights: Ints, order: Ints, ints: Ints, floats: Floats, room: int
 ) -> bool:
     """Fill `order`, using `ints` and `floats` as scratch. False if the links outgrow `room`."""
     count = len(order)
@@ -97,7 +97,7 @@ def _eliminate_all(
     for phase in range(2):
         for variable in range(len(scores)):
             waiting = variable < count and hypergraph.phases[variable] == phase
-            scores[variable] = _score(graph, bias, variable) if waiting else np.inf
+            scores[variable] = _score(graph, variable) if waiting else np.inf
             winners[len(scores) + variable] = variable
         for match in range(len(scores) - 1, 0, -1):
             _play(winners, scores, match)
@@ -110,7 +110,7 @@ def _eliminate_all(
             for variable in graph.stale[: graph.counts[1]]:
                 graph.is_stale[variable] = NONE
                 if scores[variable] < np.inf:
-                    _rescore(winners, scores, variable, _score(graph, bias, variable))
+                    _rescore(winners, scores, variable, _score(graph, variable))
             graph.counts[1] = 0
         if done == count:
             break
@@ -118,9 +118,8 @@ def _eliminate_all(
 
 
 @inner
-def _score(graph: Graph, bias: Ints, variable: int) -> float:
-    fill: float = graph.fill[at(variable)] * (bias[at(variable)] if len(bias) else 1)
-    return fill + float(graph.around[at(variable)]) * 2.0**-20
+def _score(graph: Graph, variable: int) -> float:
+    return float(graph.fill[at(variable)] + graph.around[at(variable)] * 2.0**-20)
 
 
 @inner

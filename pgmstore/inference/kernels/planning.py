@@ -26,7 +26,7 @@ class Plan(NamedTuple):
     cells: int
     """The cells in all the tables, which lie end to end."""
     spare: int
-    """The most cells that the two inputs of a step have."""
+    """The most cells that the two inputs of a step have, or that the last table has."""
     ranks: Ints
     """The rank of each of the hypergraph's variables."""
     sizes: Ints
@@ -80,7 +80,7 @@ def make_plan(graph: Hypergraph, order: Ints, keep_last: bool) -> Plan:
     )
     kept_from = _add_factors(plan, buckets, graph, order, keep_last)
     tables, work, spare = _add_steps(plan, buckets, kept_from)
-    return Plan(unit, tables, work, plan.cell_starts[tables], spare, *plan[5:])
+    return Plan(unit, tables, work, plan.cell_starts[tables], max(spare, size_of(plan, tables - 1)), *plan[5:])
 
 
 @inner

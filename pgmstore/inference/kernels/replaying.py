@@ -1,0 +1,149 @@
+"""Running a tape: a flat list of multiply-adds, for one row or for `LANES` rows at a time.
+
+Nothing is rescaled here. No cell of a tape exceeds 2^400, nor does the derivative of the total by any cell, so
+underflow cannot matter to a total that is not itself tiny. A row whose total is tiny is left to the plan.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pgmstore.inference.kernels.compilation import Floats, Ints, at, inner, kernel
+from pgmstore.inference.kernels.lanes import equal, larger, load, store
+from pgmstore.inference.kernels.recording import Terms
+
+SMALLEST_TOTAL = 2.0**-480
+
+
+class Program(NamedTuple):
+    """A tape's instructions. Its registers are the constants, then those loaded for each row, then the computed."""
+
+    maximises: bool
+    constants: int
+    computed_from: int
+    cells: Floats
+    log_scale: float
+    """What scaling `cells` took from the log weight."""
+    loads: Ints
+    """A row for each table that is loaded: the end of its registers, and the end of its `strides`."""
+    strides: Ints
+    """A row for each observed variable of each loaded table: its column, and its stride in `cells`."""
+    sources: Ints
+    """For each loaded register, its place in `cells` less the strides times the observed slots. A table whose
+    one stride is zero holds the evidence on a column that may be blank, and then this is the register's slot."""
+    sums: Terms
+    maxima: Terms
+    down: Terms
+    """The terms that the pass down must visit."""
+    roots: Ints
+    """The registers whose product is the total weight."""
+    readings: NDArray[np.uint32]
+    """A row for each cell that adds to an output: the output's register, which is a computed one, and the cell's."""
+    outputs: Ints
+    """A row for each output: its register, its place in the answer, and the position in `roots` of its total."""
+    certain: Ints
+    """A row for each target that is not free: its column or -1, and what to add to that slot to get its place."""
+
+
+@kernel
+def replay(program: Program, registers: Floats, slopes: Floats, observed: Ints, answers: Floats, start: int) -> float:
+    """For each row of observed slots, fill a column of `answers`, from `start` on. Its last row gets the log weight.
+
+    The outputs are posteriors or, if the tape maximises, 1 at the best assignment's states. `registers` must hold
+    the constants. The log weight is NaN if the row is left to the plan. Returns the last row's.
+    """
+    flat, flat_slopes = registers.reshape(-1), slopes.reshape(-1)
+    lanes, rows = len(flat) // len(registers), len(observed)
+    offsets, inverses = np.empty(lanes, np.int64), np.empty((len(program.roots), lanes))
+    for first in range(0, rows, lanes):
+        block = observed[first : first + lanes]
+        _load(program, block, offsets, flat)
+        flat[program.computed_from * lanes :] = 0.0
+        run_terms(program.sums, program.maxima, registers)
+        _weigh(program, flat, inverses, answers[len(answers) - 1, start + first : start + first + len(block)])
+        if len(program.outputs):
+            flat_slopes[:] = 0.0
+            for root in program.roots:
+                flat_slopes[root * lanes : (root + 1) * lanes] = 1.0
+            _pass_down(program, registers, slopes)
+        _write(program, flat, inverses, block, answers, start + first)
+    return answers[len(answers) - 1, start + rows - 1]  # type: ignore[no-any-return]
+
+
+@inner
+def _load(program: Program, block: Ints, offsets: Ints, flat: Floats) -> None:
+    register, stride, lanes = program.constants, 0, len(offsets)
+    for table in range(len(program.loads)):
+        register_end, stride_end = program.loads[table, 0], program.loads[table, 1]
+        indicator = program.strides[stride, 1] == 0
+        offsets[:] = 0
+        for axis in range(stride, stride_end):
+            column, step = program.strides[at(axis), 0], max(program.strides[at(axis), 1], 1)
+            for lane in range(lanes):
+                offsets[lane] += step * block[at(min(lane, len(block) - 1)), at(column)]
+        for loaded in range(register, register_end):
+            source = program.sources[at(loaded - program.constants)]
+            for lane in range(lanes):
+                offset = offsets[lane]
+                flat[at(loaded * lanes + lane)] = (offset < 0) | (offset == source) if indicator else program.cells[at(source + offset)]
+        register, stride = register_end, stride_end
+
+
+@kernel
+def run_terms(sums: Terms, maxima: Terms, registers: Floats) -> None:
+    """Add, and then maximise, each product into its register."""
+    for term in range(len(sums)):
+        product = load(registers, sums[term, 1]) * load(registers, sums[term, 2])
+        store(registers, sums[term, 0], load(registers, sums[term, 0]) + product)
+    for term in range(len(maxima)):
+        product = load(registers, maxima[term, 1]) * load(registers, maxima[term, 2])
+        store(registers, maxima[term, 0], larger(load(registers, maxima[term, 0]), product))
+
+
+@inner
+def _weigh(program: Program, flat: Floats, inverses: Floats, log_weights: Floats) -> None:
+    lanes = inverses.shape[1]
+    for lane in range(len(log_weights)):
+        log_weight, weight = program.log_scale, 1.0
+        for root in range(len(program.roots)):
+            total = flat[at(program.roots[root] * lanes + lane)]
+            inverses[root, lane] = 1.0 if program.maximises else 1 / total
+            weight *= total if total > SMALLEST_TOTAL else math.nan
+            if not SMALLEST_TOTAL < weight < 1 / SMALLEST_TOTAL:
+                log_weight, weight = log_weight + math.log(weight), 1.0
+        log_weights[lane] = log_weight + math.log(weight)
+
+
+@inner
+def _pass_down(program: Program, registers: Floats, slopes: Floats) -> None:
+    """When summing, a slope is a derivative. When maximising, it is 1 on the cells of the best assignment."""
+    terms, readings = program.down, program.readings
+    for term in range(len(terms) - 1, -1, -1):
+        output, first, second = terms[at(term), 0], terms[at(term), 1], terms[at(term), 2]
+        slope = load(slopes, output)
+        if program.maximises:
+            to_first = to_second = slope * equal(load(registers, output), load(registers, first) * load(registers, second))
+            store(slopes, output, slope - to_first)
+        else:
+            to_first, to_second = slope * load(registers, second), slope * load(registers, first)
+        store(slopes, first, load(slopes, first) + to_first)
+        store(slopes, second, load(slopes, second) + to_second)
+    for reading in range(len(readings)):
+        output, cell = readings[reading, 0], readings[reading, 1]
+        share = load(slopes, cell) if program.maximises else load(slopes, cell) * load(registers, cell)
+        store(registers, output, load(registers, output) + share)
+
+
+@inner
+def _write(program: Program, flat: Floats, inverses: Floats, block: Ints, answers: Floats, first: int) -> None:
+    lanes = inverses.shape[1]
+    for output in range(len(program.outputs)):
+        register, place, root = program.outputs[output, 0], program.outputs[output, 1], program.outputs[output, 2]
+        for lane in range(len(block)):
+            answers[at(place), at(first + lane)] = min(flat[at(register * lanes + lane)] * inverses[at(root), lane], 1.0)
+    for target in range(len(program.certain)):
+        column, shift = program.certain[target, 0], program.certain[target, 1]
+        for lane in range(len(block)):
+            answers[at(shift + (block[lane, column] if column >= 0 else 0)), at(first + lane)] = 1.0

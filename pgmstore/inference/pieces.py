@@ -1,0 +1,70 @@
+"""Running the pieces of a strategy on threads, while the calling thread stays free to be cancelled."""
+
+import math
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+
+import numpy as np
+
+from pgmstore.inference.budget import Budget
+from pgmstore.inference.exact import Solution, combine
+from pgmstore.inference.kernels.answering import CELLS, LOG_WEIGHT, Means
+from pgmstore.inference.kernels.compilation import Ints
+from pgmstore.inference.kernels.pruning import PackedNetwork, Question
+from pgmstore.inference.solving import QUICK_CELLS, answer, scratch
+from pgmstore.inference.strategy import PARALLEL_SECONDS, Strategy
+
+
+def run_pieces(
+    network: PackedNetwork,
+    question: Question,
+    observed: Ints,
+    strategy: Strategy,
+    pieces: range,
+    budget: Budget,
+    in_logs: Callable[[Ints], Solution],
+) -> Solution:
+    """The solution from some of the pieces. `in_logs` solves, from its observed slots, one that underflows."""
+    question = question._replace(targets=np.array(strategy.targets, np.int64))
+    stop = np.zeros(1, np.bool_)
+
+    def run_share(share: range) -> Solution:
+        workspace = scratch.means.workspace if strategy.cells <= QUICK_CELLS else np.empty(strategy.cells)
+        means = Means(math.inf, workspace, stop, np.array(strategy.order, np.int64))
+        solutions: list[Solution] = []
+        for piece in share:
+            slots = np.append(observed, _cut_slots(strategy.cuts, piece))
+            row = answer(network, question, means, slots[None])[0]
+            if row[LOG_WEIGHT] == math.inf:  # pruning led to another pairing of tables, which needs more room
+                row = answer(network, question, means._replace(workspace=np.empty(int(row[CELLS]))), slots[None])[0]
+            if stop[0]:
+                return Solution(math.nan, row)
+            solution = in_logs(slots) if math.isnan(row[LOG_WEIGHT]) else Solution(row[LOG_WEIGHT], row[:LOG_WEIGHT])
+            solutions = [combine(question.task, [*solutions, solution])]
+        return solutions[0]
+
+    budget.check()
+    if strategy.seconds * len(pieces) <= PARALLEL_SECONDS:
+        return run_share(pieces)
+    threads = min(strategy.threads, len(pieces))
+    with ThreadPoolExecutor(threads, "pgmstore-piece") as pool:
+        try:
+            running = [pool.submit(run_share, share) for share in divide(pieces, threads)]
+            while wait(running, timeout=0.1).not_done:
+                budget.check()
+        finally:
+            stop[0] = True
+    return combine(question.task, [share.result() for share in running])
+
+
+def divide(pieces: range, parts: int) -> list[range]:
+    """Consecutive runs of about equal length."""
+    return [pieces[len(pieces) * part // parts : len(pieces) * (part + 1) // parts] for part in range(parts)]
+
+
+def _cut_slots(cuts: list[list[int]], piece: int) -> Ints:
+    slots = []
+    for cut in cuts:
+        piece, state = divmod(piece, len(cut))
+        slots.append(cut[state])
+    return np.array(slots, np.int64)

@@ -1,0 +1,216 @@
+"""Recording a tape.
+
+Products that are zero whatever is observed are dropped, and those that no evidence reaches are done in advance.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Final
+
+import numpy as np
+
+from pgmstore.inference.budget import Budget
+from pgmstore.inference.engine import Task
+from pgmstore.inference.kernels.compilation import Flags, Floats, Ints
+from pgmstore.inference.kernels.planning import Plan, make_plan
+from pgmstore.inference.kernels.pruning import PackedNetwork, Question, prune
+from pgmstore.inference.kernels.recording import Terms, record_terms
+from pgmstore.inference.kernels.replaying import Program, run_terms
+from pgmstore.inference.search import search_order
+from pgmstore.inference.tape import Tape
+
+SECONDS_TO_RECORD: Final = 1e-8
+"""For each product of the plan, the zeros included."""
+BYTES_PER_TERM: Final = 120
+"""While recording, and then with registers for all the lanes."""
+MAX_BYTES: Final = 2**28
+MAX_MARKOV_BITS: Final = 400
+"""A Markov network of more assignments than 2^400 could overflow a tape, which does not rescale."""
+
+
+class Recorder:
+    """Records a tape for a task whose evidence is on `columns`. Those marked `optional` may be blank.
+
+    `places` says where the answer has the first state of each target.
+    """
+
+    def __init__(self, network: PackedNetwork, task: Task, places: dict[int, int], columns: Ints, optional: Flags) -> None:
+        self.network, self.task, self.places = network, task, places
+        self.sizes: list[int] = np.diff(network.slot_starts).tolist()
+        self.scopes, self.scope_starts = network.scopes.tolist(), network.scope_starts.tolist()
+        self.column_of = {variable: column for column, variable in enumerate(columns.tolist())}
+        self.sliced = set(columns[~optional].tolist())
+        self.height = 1 + max((place + self.sizes[variable] for variable, place in places.items()), default=0)
+
+        likelihoods = np.where(np.isin(network.owners, columns[optional]), 1.0, np.nan)
+        question = Question(int(task), np.array(list(places), np.int64), likelihoods)
+        unmasked = network._replace(mask_starts=np.zeros_like(network.mask_starts))  # no state is ruled out yet
+        self.pruned = prune(unmasked, question, network.slot_starts[columns[~optional]])
+
+    def record(self, seconds: float, most_terms: int, budget: Budget) -> Tape | None:
+        """The tape, unless it would take longer than `seconds` to record, or have more terms than is useful."""
+        network, graph = self.network, self.pruned.graph
+        if not network.directed and np.log2(self.sizes).sum() > MAX_MARKOV_BITS:
+            return None
+        room = min(budget.memory, MAX_BYTES)
+        order = search_order(graph, SECONDS_TO_RECORD, Budget(room, seconds))
+        plan = make_plan(graph, order, False)
+        if plan.work * SECONDS_TO_RECORD > seconds or 16 * plan.cells > room:
+            return None
+        cells, support, log_scale = self._scaled_cells()
+        sources, used = np.empty(plan.cell_starts[plan.unit], np.int64), np.zeros(plan.cells, np.bool_)
+        terms = np.empty((int(min(plan.work, 2 * most_terms, room // BYTES_PER_TERM)) + 1, 3), np.uint32)
+        count = record_terms(network, self.pruned, plan, support, sources, used, terms)
+        if not 0 <= count <= most_terms:
+            return None
+        return self._assemble(plan, terms[:count], np.flatnonzero(used), sources, cells, log_scale)
+
+    def _scaled_cells(self) -> tuple[Floats, Flags, float]:
+        """The cells with none above 1; which can be other than zero under some evidence; and the log of the scale."""
+        network = self.network
+        cells, log_scale, starts = network.cells, 0.0, network.cell_starts
+        if not network.directed:
+            exponents = np.frexp(np.maximum.reduceat(cells, starts[:-1]))[1]
+            cells, log_scale = np.ldexp(cells, -np.repeat(exponents, np.diff(starts))), exponents.sum() * math.log(2)
+        support = np.append(network.cells > 0, np.ones(len(network.owners), np.bool_))
+        for factor in np.flatnonzero(~np.logical_and.reduceat(support[: len(cells)], starts[:-1])):
+            for variable, stride in self._sliced_axes(factor):
+                table = support[starts[factor] : starts[factor + 1]].reshape(-1, self.sizes[variable], stride)
+                table[:, 0] = table.any(axis=1)
+        return cells, support, log_scale
+
+    def _sliced_axes(self, factor: int) -> list[tuple[int, int]]:
+        """A factor's variables that are always observed, with their strides."""
+        axes, stride = [], 1
+        for variable in reversed(self.scopes[self.scope_starts[factor] : self.scope_starts[factor + 1]]):
+            if variable in self.sliced:
+                axes.append((variable, stride))
+            stride *= self.sizes[variable]
+        return axes
+
+    def _assemble(self, plan: Plan, terms: Terms, used: Ints, sources: Ints, cells: Floats, log_scale: float) -> Tape:
+        given = len(self.network.cell_starts) - 1
+        factors = self.pruned.factors.tolist()
+        tree = _Tree(plan, used, [factor >= given or bool(self._sliced_axes(factor)) for factor in factors])
+        step = tree.table_of[terms[:, 0]]
+        maximised = plan.phases[step] == 1
+
+        values = np.zeros(plan.cells)
+        values[: len(sources)], values[len(sources)] = cells[np.minimum(sources, len(cells) - 1)], 1.0
+        varying = tree.varying[step]
+        run_terms(terms[~varying & ~maximised], terms[~varying & maximised], values)
+
+        ranks = dict(zip(self.pruned.free.tolist(), plan.ranks.tolist(), strict=True))
+        read = {ranks[variable]: place for variable, place in self.places.items() if variable in ranks}
+        readings, outputs, wanted = tree.readings(read, self.task == Task.MAP)
+        sums, maxima, down = terms[varying & ~maximised], terms[varying & maximised], terms[wanted[step]]
+
+        needed = np.zeros(plan.cells, np.bool_)
+        for referred in (sums, maxima, down, tree.root_cells, readings[:, 1]):
+            needed[referred] = True
+        kept = np.flatnonzero(needed)
+        is_constant = ~tree.varying[tree.table_of[kept]]
+        constant, loaded = kept[is_constant], kept[~is_constant & (kept < len(sources))]
+        register = np.empty(plan.cells, np.uint32)
+        register[np.append(constant, kept[~is_constant])] = np.arange(len(kept))
+
+        loads, strides, loaded_sources = self._loads(tree.table_of[loaded], sources[loaded], len(constant))
+        outputs[:, 0] += len(kept)
+        program = Program(
+            maximises=self.task == Task.MAP,
+            constants=len(constant),
+            computed_from=len(constant) + len(loaded),
+            cells=cells,
+            log_scale=float(log_scale),
+            loads=loads,
+            strides=strides,
+            sources=loaded_sources,
+            sums=register[sums],
+            maxima=register[maxima],
+            down=register[down],
+            roots=register[tree.root_cells].astype(np.int64),
+            readings=np.stack([readings[:, 0] + len(kept), register[readings[:, 1]]], axis=1).astype(np.uint32),
+            outputs=outputs,
+            certain=self._certain([variable for variable in self.places if variable not in ranks]),
+        )
+        return Tape(program, values[constant], max(len(kept) + len(outputs), 1), self.height)
+
+    def _loads(self, tables: Ints, sources: Ints, first_register: int) -> tuple[Ints, Ints, Ints]:
+        """The `loads`, `strides` and `sources` of a program, from the table and the source of each loaded cell."""
+        network, given = self.network, len(self.network.cell_starts) - 1
+        loads, strides, shifts = [], list[tuple[int, int]](), []
+        distinct, counts = np.unique(tables, return_counts=True)
+        for factor, end in zip(self.pruned.factors[distinct].tolist(), counts.cumsum().tolist(), strict=True):
+            axes = self._sliced_axes(factor) if factor < given else [(factor - given, 0)]
+            strides += [(self.column_of[variable], stride) for variable, stride in axes]
+            loads.append((first_register + end, len(strides)))
+            shift = sum(network.slot_starts[variable] * stride for variable, stride in axes)
+            shifts.append(shift if factor < given else len(network.cells))
+        return _rows(loads, 2), _rows(strides, 2), sources - np.repeat(np.array(shifts, np.int64), counts)
+
+    def _certain(self, variables: list[int]) -> Ints:
+        starts = self.network.slot_starts
+        return _rows(
+            [
+                (self.column_of[variable], self.places[variable] - starts[variable])
+                if variable in self.sliced
+                else (-1, self.places[variable])
+                for variable in variables
+            ],
+            2,
+        )
+
+
+class _Tree:
+    """What a plan's tables are to a tape."""
+
+    def __init__(self, plan: Plan, used: Ints, loaded: list[bool]) -> None:
+        self.plan, self.used = plan, used
+        self.steps = range(plan.unit + 1, plan.tables)
+        self.inputs = plan.inputs[: 2 * plan.tables].reshape(-1, 2).tolist()
+        starts = plan.cell_starts[: plan.tables + 1]
+        self.table_of = np.repeat(np.arange(plan.tables, dtype=np.int32), np.diff(starts))
+        self.used_starts = np.searchsorted(used, starts)
+        self.varying = self._spread_up(loaded)
+        """For each table, whether any evidence reaches it."""
+        self.roots = [table for table in np.flatnonzero(np.diff(starts) == 1).tolist() if table != plan.unit]
+        self.root_cells = starts[self.roots]
+
+    def readings(self, places: dict[int, int], maximising: bool) -> tuple[Ints, Ints, Flags]:
+        """Read each of some ranks from the smallest table that has it, into the outputs that start at its place.
+
+        Returns pairs of an output and a cell, the program's `outputs`, and the tables that the pass down must reach.
+        """
+        plan, root_of = self.plan, {table: position for position, table in enumerate(self.roots)}
+        scopes, starts, sizes = plan.scopes[: plan.scope_starts[plan.tables]].tolist(), plan.scope_starts, plan.sizes.tolist()
+        readable = []
+        for step in reversed(self.steps):
+            root_of.update(dict.fromkeys(self.inputs[step], root_of[step]))
+            readable += self.inputs[step] if plan.phases[step] == 1 or not maximising else []
+        holders: dict[int, int] = {}
+        for table in sorted(readable, key=np.diff(self.used_starts).tolist().__getitem__, reverse=True):
+            holders.update(dict.fromkeys(scopes[starts[table] : starts[table + 1]], table))
+
+        readings, outputs, holds = [_rows([], 2)], list[tuple[int, int, int]](), [False] * plan.tables
+        for rank, place in places.items():
+            table = holders[rank]
+            cells = self.used[self.used_starts[table] : self.used_starts[table + 1]]
+            stride = math.prod(sizes[later] for later in scopes[starts[table] : starts[table + 1]] if later > rank)
+            states = (cells - plan.cell_starts[table]) // stride % sizes[rank]
+            readings.append(np.array([len(outputs) + states, cells]).T)
+            outputs += [(len(outputs) + state, place + state, root_of[table]) for state in range(sizes[rank])]
+            holds[table] = True
+        wanted = self._spread_up(holds)
+        above = np.zeros(plan.tables, np.bool_)
+        above[self.steps.start :] = wanted[_rows(self.inputs[self.steps.start :], 2)].any(axis=1)
+        return np.concatenate(readings), _rows(outputs, 3), above
+
+    def _spread_up(self, marked: list[bool]) -> Flags:
+        marked = marked + [False] * (self.plan.tables - len(marked))
+        for step in self.steps:
+            marked[step] = marked[step] or marked[self.inputs[step][0]] or marked[self.inputs[step][1]]
+        return np.array(marked)
+
+
+def _rows(rows: Sequence[Sequence[int]], width: int) -> Ints:
+    return np.array(rows, np.int64).reshape(-1, width)

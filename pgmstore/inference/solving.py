@@ -1,0 +1,64 @@
+"""The Python side of the kernel that answers a question in one call."""
+
+import math
+import threading
+from collections.abc import Iterable
+from typing import Final
+
+import numpy as np
+
+from pgmstore.inference.engine import Task
+from pgmstore.inference.kernels.answering import Means, answer_rows
+from pgmstore.inference.kernels.compilation import Floats, Ints
+from pgmstore.inference.kernels.pruning import PackedNetwork, Question
+from pgmstore.model.evidence import Evidence
+from pgmstore.model.variables import Variables
+
+QUICK_SECONDS: Final = 0.004
+"""A greedy plan that is priced below this runs at once. A dearer one is worth a search for a better."""
+QUICK_CELLS: Final = 2**22
+
+NO_INTS: Final = np.empty(0, np.int64)
+NO_FLOATS: Final = np.empty(0)
+NEVER: Final = np.zeros(1, np.bool_)
+
+
+class _Scratch(threading.local):
+    """Each thread's workspace for quick plans. Only the pages that a plan touches take up memory."""
+
+    def __init__(self) -> None:
+        self.means = Means(QUICK_SECONDS, np.empty(QUICK_CELLS), NEVER, NO_INTS)
+
+
+scratch: Final = _Scratch()
+
+
+def make_question(task: Task, targets: Iterable[str], evidence: Evidence) -> Question:
+    """The kernels' form of all but the hard evidence."""
+    variables, likelihoods = evidence.variables, NO_FLOATS
+    if evidence.soft:
+        likelihoods = np.full(len(variables.pairs), np.nan)
+        for name, row in evidence.soft.items():
+            likelihoods[variables.first_slots[name] :][: len(row)] = row
+    return Question(int(task), numbered(variables, targets) if targets else NO_INTS, likelihoods)
+
+
+def numbered(variables: Variables, names: Iterable[str]) -> Ints:
+    """The positions of some variables."""
+    return np.array(list(map(variables.positions.__getitem__, names)), np.int64)
+
+
+def answer_width(network: PackedNetwork, question: Question) -> int:
+    """How many values the answer to a question has."""
+    if question.task == Task.MARGINALS:
+        return len(network.owners)
+    if question.task == Task.JOINT:
+        return math.prod(np.diff(network.slot_starts)[question.targets].tolist())
+    return len(network.slot_starts) - 1 if question.task == Task.MAP else 0
+
+
+def answer(network: PackedNetwork, question: Question, means: Means, observed: Ints) -> Floats:
+    """The rows that `answer_rows` fills."""
+    answers = np.zeros((len(observed), answer_width(network, question) + 3))
+    answer_rows(network, question, means, observed, answers)
+    return answers

@@ -1,0 +1,44 @@
+"""Many rows at once, by tape and by plan, against brute force."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from pgmstore.inference import rows
+from pgmstore.inference.budget import Budget
+from tests import brute_force
+from tests.models import networks, seeds
+
+
+@pytest.fixture(params=[0, 10**9], ids=["tape", "plans"], scope="module", autouse=True)
+def forced(request):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(rows, "FEWEST_TAPED_ROWS", request.param)
+        patch.setattr(rows, "SECONDS_PER_TERM_IN_LANES", 1e-12)
+        yield
+
+
+@settings(max_examples=80)
+@given(networks, seeds, st.sampled_from([0, 0.3]))
+def test_rows_equal_brute_force(model, seed, blanks):
+    random, known = np.random.default_rng(seed), model.variables
+    columns = [name for name in known if random.random() < 0.4]
+    targets = [str(name) for name in random.permutation(list(known))[: random.integers(1, 6)]]
+    states = random.integers(0, known.select(columns).sizes, (19, len(columns))).astype(np.int32)
+    states[random.random(states.shape) < blanks] = -1
+
+    engine = rows.RowEngine(model, columns, Budget())
+    marginals, log_weights = engine.marginals(states, targets)
+    positions, log_best, _ = engine.most_probable(states, targets)
+    probabilities = np.exp(engine.log_probability(states))
+    for row, case in enumerate(states):
+        evidence = {name: known[name][state] for name, state in zip(columns, case, strict=True) if state >= 0}
+        weight = brute_force.weights(model, evidence).sum()
+        assert np.exp(log_weights[row]) == pytest.approx(weight, rel=1e-12, abs=0)
+        assert probabilities[row] == pytest.approx(weight / brute_force.weights(model).sum(), rel=1e-12, abs=0)
+        if weight:
+            expected = np.concatenate([brute_force.joint(model, [name], evidence) for name in targets])
+            assert marginals[:, row] == pytest.approx(expected, abs=1e-12)
+            joint = brute_force.joint(model, targets, evidence)
+            assert (joint[tuple(positions[:, row])], np.exp(log_best[row])) == pytest.approx([joint.max()] * 2)
