@@ -51,7 +51,10 @@ def speed_up(name, model, questions, ours, theirs, check, engines=ENGINES):
         our_times = time_each(ours, timed, SECONDS)
     our_time = max(np.mean(our_times), np.mean(our_times[: len(their_times)]))
     ratio = np.mean(their_times) / our_time
-    print(f"  {name:<14}{our_time * 1e3:9.3f} ms, pyAgrum {np.mean(their_times) * 1e3:9.3f} ms {ratio:7.1f}×", flush=True)
+    print(
+        f"  {name:<14}{our_time * 1e3:9.3f} ms, pyAgrum {np.mean(their_times) * 1e3:9.3f} ms {ratio:7.1f}×",
+        flush=True,
+    )
     return ratio
 
 
@@ -84,18 +87,24 @@ def published():
 
 def q1(seed):
     print("Q1")
-    yield from mean_and_worst("Q1", "all posteriors, 20% observed", all_posteriors(published(), seed, 0.2), 40, 8)
+    yield from mean_and_worst(
+        "Q1", "all posteriors, 20% observed", all_posteriors(published(), seed, 0.2), 40, 8
+    )
 
 
 def q1_other_shares(seed):
     for share in (0.05, 0.5):
         print(f"Q1, {share:.0%} observed")
-        yield from mean_and_worst("Q1", f"all posteriors, {share:.0%} observed", all_posteriors(published(), seed, share))
+        yield from mean_and_worst(
+            "Q1", f"all posteriors, {share:.0%} observed", all_posteriors(published(), seed, share)
+        )
 
 
 def q2(seed):
     print("Q2")
-    yield from mean_and_worst("Q2", "all posteriors, the same 20%", all_posteriors(published(), seed, 0.2, True), 60, 8)
+    yield from mean_and_worst(
+        "Q2", "all posteriors, the same 20%", all_posteriors(published(), seed, 0.2, True), 60, 8
+    )
 
 
 def q3(seed):
@@ -105,7 +114,9 @@ def q3(seed):
         random, questions = np.random.default_rng(seed), []
         for evidence in draw_evidence(model, QUERIES, 4, random):
             target = list(evidence)[random.integers(4)]
-            questions.append(({other: state for other, state in evidence.items() if other != target}, [target]))
+            questions.append(
+                ({other: state for other, state in evidence.items() if other != target}, [target])
+            )
         ratios[name] = speed_up(
             name,
             model,
@@ -128,7 +139,9 @@ def q4(seed):
     print("Q4")
     ratios = {}
     for name, model in published().items():
-        findings = draw_evidence(model, QUERIES, round(0.2 * len(model.variables)), np.random.default_rng(seed))
+        findings = draw_evidence(
+            model, QUERIES, round(0.2 * len(model.variables)), np.random.default_rng(seed)
+        )
         try:
             ratios[name] = speed_up(
                 name,

@@ -81,7 +81,10 @@ class Agrum:
     def is_tractable(self):
         """Whether the whole junction tree is small enough for an engine that fills every clique."""
         tree = gum.JunctionTreeGenerator().junctionTree(self.network)
-        sizes = [[self.network.variable(node).domainSize() for node in tree.clique(clique)] for clique in tree.nodes()]
+        sizes = [
+            [self.network.variable(node).domainSize() for node in tree.clique(clique)]
+            for clique in tree.nodes()
+        ]
         return sum(map(math.prod, sizes)) < 5e7
 
     def marginals(self, evidence, targets=()):

@@ -51,7 +51,9 @@ class CompiledEngine(ExactEngine):
         self._asked: dict[Hashable, int] = {}
         self._strategies: dict[Hashable, tuple[list[Strategy], Estimate]] = {}
 
-    def solve(self, task: Task, targets: tuple[str, ...], evidence: Evidence, budget: Budget) -> tuple[float, Floats]:
+    def solve(
+        self, task: Task, targets: tuple[str, ...], evidence: Evidence, budget: Budget
+    ) -> tuple[float, Floats]:
         pattern = (task, targets, evidence.names) if task in _TAPED and not evidence.soft else None
         means = scratch.means
         if budget.memory < 8 * QUICK_CELLS or budget.seconds < QUICK_SECONDS:
@@ -76,10 +78,17 @@ class CompiledEngine(ExactEngine):
                 self._asked.clear()
         return log_weight, answers[0, :LOG_WEIGHT]
 
-    def estimate_solving(self, task: Task, targets: tuple[str, ...], evidence: Evidence, budget: Budget) -> Estimate:
-        return self.quick_estimate(task, targets, evidence, budget) or self.strategies(task, targets, evidence, budget)[1]
+    def estimate_solving(
+        self, task: Task, targets: tuple[str, ...], evidence: Evidence, budget: Budget
+    ) -> Estimate:
+        return (
+            self.quick_estimate(task, targets, evidence, budget)
+            or self.strategies(task, targets, evidence, budget)[1]
+        )
 
-    def quick_estimate(self, task: Task, targets: tuple[str, ...], evidence: Evidence, budget: Budget) -> Estimate | None:
+    def quick_estimate(
+        self, task: Task, targets: tuple[str, ...], evidence: Evidence, budget: Budget
+    ) -> Estimate | None:
         """The cost of the greedy plan, if that is what `solve` would run."""
         question, observed = make_question(task, targets, evidence), np.array([evidence.slots], np.int64)
         priced = answer(self.network, question, Means(-1.0, *scratch.means[1:]), observed)[0]
@@ -101,7 +110,9 @@ class CompiledEngine(ExactEngine):
             known = self._strategies[key] = strategies, planner.estimate(strategies)
         return known
 
-    def solve_pieces(self, task: Task, evidence: Evidence, strategy: Strategy, pieces: range, budget: Budget) -> Solution:
+    def solve_pieces(
+        self, task: Task, evidence: Evidence, strategy: Strategy, pieces: range, budget: Budget
+    ) -> Solution:
         """The solution from some of a strategy's pieces."""
         names = list(self.model.variables)
         targets = tuple(names[variable] for variable in strategy.targets)
@@ -111,15 +122,22 @@ class CompiledEngine(ExactEngine):
             return self.solve_in_logs(task, targets, evidence.with_slots(slots.tolist()), share)
 
         question = make_question(task, targets, evidence)
-        return run_pieces(self.network, question, np.array(evidence.slots, np.int64), strategy, pieces, budget, in_logs)
+        return run_pieces(
+            self.network, question, np.array(evidence.slots, np.int64), strategy, pieces, budget, in_logs
+        )
 
-    def solve_in_logs(self, task: Task, targets: tuple[str, ...], evidence: Evidence, budget: Budget) -> Solution:
+    def solve_in_logs(
+        self, task: Task, targets: tuple[str, ...], evidence: Evidence, budget: Budget
+    ) -> Solution:
         """For when the cells of one table differ by more than a double can span."""
         return self.model.derived(VariableElimination).solve(task, targets, evidence, budget)
 
     def keep_tape(self, key: Hashable, tape: Tape | None) -> None:
         """Keep it, or the fact that there is none, for later queries, within a bound on all that are kept."""
-        if len(self.tapes) >= MAX_REMEMBERED or self.tape_bytes() + (tape.bytes if tape else 0) > MAX_TAPE_BYTES:
+        if (
+            len(self.tapes) >= MAX_REMEMBERED
+            or self.tape_bytes() + (tape.bytes if tape else 0) > MAX_TAPE_BYTES
+        ):
             self.tapes.clear()
         self.tapes[key] = tape
 
@@ -127,13 +145,23 @@ class CompiledEngine(ExactEngine):
         """The memory of the tapes that are kept."""
         return sum(tape.bytes for tape in list(self.tapes.values()) if tape)
 
-    def _solve_slowly(self, task: Task, targets: tuple[str, ...], evidence: Evidence, budget: Budget) -> Solution:
+    def _solve_slowly(
+        self, task: Task, targets: tuple[str, ...], evidence: Evidence, budget: Budget
+    ) -> Solution:
         strategies, estimate = self.strategies(task, targets, evidence, budget)
         budget.admit(estimate)
-        return join_groups(self.solve_pieces(task, evidence, each, range(each.pieces), budget) for each in strategies)
+        return join_groups(
+            self.solve_pieces(task, evidence, each, range(each.pieces), budget) for each in strategies
+        )
 
     def _try_tape(
-        self, task: Task, targets: tuple[str, ...], evidence: Evidence, planned: float, times: int, budget: Budget
+        self,
+        task: Task,
+        targets: tuple[str, ...],
+        evidence: Evidence,
+        planned: float,
+        times: int,
+        budget: Budget,
     ) -> None:
         """Record a tape, if that is quick beside the queries so far and it would be quicker than planning."""
         known = self.model.variables
@@ -141,6 +169,8 @@ class CompiledEngine(ExactEngine):
         places = {known.positions[name]: known.first_slots[name] for name in asked}
         columns = numbered(known, evidence.names)
         recorder = Recorder(self.network, task, places, columns, np.zeros(len(columns), np.bool_))
-        tape = recorder.record(4 * times * planned, int(planned / SECONDS_PER_TERM / (3 if places else 1)), budget)
+        tape = recorder.record(
+            4 * times * planned, int(planned / SECONDS_PER_TERM / (3 if places else 1)), budget
+        )
         if tape:
             self.keep_tape((task, targets, evidence.names), tape)

@@ -33,11 +33,15 @@ class Solution(NamedTuple):
 class ExactEngine(Inference):
     """A subclass defines `solve` and `estimate_solving`."""
 
-    def solve(self, task: Task, targets: tuple[str, ...], evidence: Evidence, budget: Budget) -> tuple[float, Floats]:
+    def solve(
+        self, task: Task, targets: tuple[str, ...], evidence: Evidence, budget: Budget
+    ) -> tuple[float, Floats]:
         """A `Solution`. For marginals and MAP, no targets means all."""
         raise NotImplementedError
 
-    def estimate_solving(self, task: Task, targets: tuple[str, ...], evidence: Evidence, budget: Budget) -> Estimate:
+    def estimate_solving(
+        self, task: Task, targets: tuple[str, ...], evidence: Evidence, budget: Budget
+    ) -> Estimate:
         """What `solve` would cost."""
         raise NotImplementedError
 
@@ -66,7 +70,9 @@ class ExactEngine(Inference):
         if log_best == -math.inf:
             raise ImpossibleEvidenceError
         known = evidence.variables
-        assignment = dict(zip(known, map(tuple.__getitem__, known.values(), positions.astype(int).tolist()), strict=True))
+        assignment = dict(
+            zip(known, map(tuple.__getitem__, known.values(), positions.astype(int).tolist()), strict=True)
+        )
         if targets:
             assignment = {name: assignment[name] for name in targets}
         else:
@@ -74,10 +80,16 @@ class ExactEngine(Inference):
                 del assignment[name]
         return Explanation(assignment, float(log_best) - self.compute_log_weight(evidence, budget))
 
-    def estimate_cost(self, task: Task, targets: tuple[str, ...], evidence: Evidence, budget: Budget) -> Estimate:
+    def estimate_cost(
+        self, task: Task, targets: tuple[str, ...], evidence: Evidence, budget: Budget
+    ) -> Estimate:
         if task is Task.JOINT:
             result = super().estimate_cost(task, targets, evidence, budget)
-            return result if result.memory > budget.memory else result + self.estimate_solving(task, targets, evidence, budget)
+            return (
+                result
+                if result.memory > budget.memory
+                else result + self.estimate_solving(task, targets, evidence, budget)
+            )
         own = self.estimate_solving(task, targets, evidence, budget)
         return own + self.estimate_solving(Task.WEIGHT, (), evidence, budget) if task is Task.MAP else own
 

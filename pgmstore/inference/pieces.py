@@ -36,10 +36,14 @@ def run_pieces(
             slots = np.append(observed, _cut_slots(strategy.cuts, piece))
             row = answer(network, question, means, slots[None])[0]
             if row[LOG_WEIGHT] == math.inf:  # pruning led to another pairing of tables, which needs more room
-                row = answer(network, question, means._replace(workspace=np.empty(int(row[CELLS]))), slots[None])[0]
+                row = answer(
+                    network, question, means._replace(workspace=np.empty(int(row[CELLS]))), slots[None]
+                )[0]
             if stop[0]:
                 return Solution(math.nan, row)
-            solution = in_logs(slots) if math.isnan(row[LOG_WEIGHT]) else Solution(row[LOG_WEIGHT], row[:LOG_WEIGHT])
+            solution = (
+                in_logs(slots) if math.isnan(row[LOG_WEIGHT]) else Solution(row[LOG_WEIGHT], row[:LOG_WEIGHT])
+            )
             solutions = [combine(question.task, [*solutions, solution])]
         return solutions[0]
 

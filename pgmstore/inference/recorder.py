@@ -34,7 +34,9 @@ class Recorder:
     `places` says where the answer has the first state of each target.
     """
 
-    def __init__(self, network: PackedNetwork, task: Task, places: dict[int, int], columns: Ints, optional: Flags) -> None:
+    def __init__(
+        self, network: PackedNetwork, task: Task, places: dict[int, int], columns: Ints, optional: Flags
+    ) -> None:
         self.network, self.task, self.places = network, task, places
         self.sizes: list[int] = np.diff(network.slot_starts).tolist()
         self.scopes, self.scope_starts = network.scopes.tolist(), network.scope_starts.tolist()
@@ -44,7 +46,9 @@ class Recorder:
 
         likelihoods = np.where(np.isin(network.owners, columns[optional]), 1.0, np.nan)
         question = Question(int(task), np.array(list(places), np.int64), likelihoods)
-        unmasked = network._replace(mask_starts=np.zeros_like(network.mask_starts))  # no state is ruled out yet
+        unmasked = network._replace(
+            mask_starts=np.zeros_like(network.mask_starts)
+        )  # no state is ruled out yet
         self.pruned = prune(unmasked, question, network.slot_starts[columns[~optional]])
 
     def record(self, seconds: float, most_terms: int, budget: Budget) -> Tape | None:
@@ -71,7 +75,10 @@ class Recorder:
         cells, log_scale, starts = network.cells, 0.0, network.cell_starts
         if not network.directed:
             exponents = np.frexp(np.maximum.reduceat(cells, starts[:-1]))[1]
-            cells, log_scale = np.ldexp(cells, -np.repeat(exponents, np.diff(starts))), exponents.sum() * math.log(2)
+            cells, log_scale = (
+                np.ldexp(cells, -np.repeat(exponents, np.diff(starts))),
+                exponents.sum() * math.log(2),
+            )
         support = np.append(network.cells > 0, np.ones(len(network.owners), np.bool_))
         for factor in np.flatnonzero(~np.logical_and.reduceat(support[: len(cells)], starts[:-1])):
             for variable, stride in self._sliced_axes(factor):
@@ -88,7 +95,9 @@ class Recorder:
             stride *= self.sizes[variable]
         return axes
 
-    def _assemble(self, plan: Plan, terms: Terms, used: Ints, sources: Ints, cells: Floats, log_scale: float) -> Tape:
+    def _assemble(
+        self, plan: Plan, terms: Terms, used: Ints, sources: Ints, cells: Floats, log_scale: float
+    ) -> Tape:
         given = len(self.network.cell_starts) - 1
         factors = self.pruned.factors.tolist()
         tree = _Tree(plan, used, [factor >= given or bool(self._sliced_axes(factor)) for factor in factors])
@@ -129,7 +138,9 @@ class Recorder:
             maxima=register[maxima],
             down=register[down],
             roots=register[tree.root_cells].astype(np.int64),
-            readings=np.stack([readings[:, 0] + len(kept), register[readings[:, 1]]], axis=1).astype(np.uint32),
+            readings=np.stack([readings[:, 0] + len(kept), register[readings[:, 1]]], axis=1).astype(
+                np.uint32
+            ),
             outputs=outputs,
             certain=self._certain([variable for variable in self.places if variable not in ranks]),
         )
@@ -182,11 +193,20 @@ class _Tree:
         Returns pairs of an output and a cell, the program's `outputs`, and the tables that the pass down must reach.
         """
         plan, root_of = self.plan, {table: position for position, table in enumerate(self.roots)}
-        scopes, starts, sizes = plan.scopes[: plan.scope_starts[plan.tables]].tolist(), plan.scope_starts, plan.sizes.tolist()
+        scopes, starts, sizes = (
+            plan.scopes[: plan.scope_starts[plan.tables]].tolist(),
+            plan.scope_starts,
+            plan.sizes.tolist(),
+        )
         readable = []
         for step in reversed(self.steps):
             root_of.update(dict.fromkeys(self.inputs[step], root_of[step]))
-            readable += self.inputs[step] if plan.phases[step] == 1 or not maximising else []
+            if not maximising:
+                readable += self.inputs[step]
+            elif plan.phases[step] == 1:  # going down, a maximising step uses up the marks on its own cells
+                readable += [
+                    table for table in self.inputs[step] if table <= plan.unit or plan.phases[table] == 0
+                ]
         holders: dict[int, int] = {}
         for table in sorted(readable, key=np.diff(self.used_starts).tolist().__getitem__, reverse=True):
             holders.update(dict.fromkeys(scopes[starts[table] : starts[table + 1]], table))
@@ -195,7 +215,9 @@ class _Tree:
         for rank, place in places.items():
             table = holders[rank]
             cells = self.used[self.used_starts[table] : self.used_starts[table + 1]]
-            stride = math.prod(sizes[later] for later in scopes[starts[table] : starts[table + 1]] if later > rank)
+            stride = math.prod(
+                sizes[later] for later in scopes[starts[table] : starts[table + 1]] if later > rank
+            )
             states = (cells - plan.cell_starts[table]) // stride % sizes[rank]
             readings.append(np.array([len(outputs) + states, cells]).T)
             outputs += [(len(outputs) + state, place + state, root_of[table]) for state in range(sizes[rank])]

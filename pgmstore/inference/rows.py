@@ -49,8 +49,15 @@ class RowEngine:
         if len(targets) == 1:
             probabilities, log_weights = self.marginals(states, targets)
             with np.errstate(divide="ignore"):
-                return probabilities.argmax(axis=0)[None].astype(np.int32), np.log(probabilities.max(axis=0)), log_weights
-        best, log_weights = self._answer(Task.MAP, tuple(targets), states), self._answer(Task.WEIGHT, (), states)[0]
+                return (
+                    probabilities.argmax(axis=0)[None].astype(np.int32),
+                    np.log(probabilities.max(axis=0)),
+                    log_weights,
+                )
+        best, log_weights = (
+            self._answer(Task.MAP, tuple(targets), states),
+            self._answer(Task.WEIGHT, (), states)[0],
+        )
         with np.errstate(invalid="ignore"):
             return best[:-1].astype(np.int32), np.minimum(best[-1] - log_weights, 0), log_weights
 
@@ -78,7 +85,10 @@ class RowEngine:
         if gappy.all() or not gappy.any():
             answers = self._answer_alike(task, targets, slots, blank.any(axis=0))
         else:
-            parts = [self._answer_alike(task, targets, slots[rows], blank[rows].any(axis=0)) for rows in (~gappy, gappy)]
+            parts = [
+                self._answer_alike(task, targets, slots[rows], blank[rows].any(axis=0))
+                for rows in (~gappy, gappy)
+            ]
             answers = np.concatenate(parts, axis=1)
             places = np.argsort(np.argsort(gappy, kind="stable"))
             copies = places if copies is None else places[copies]
@@ -102,7 +112,8 @@ class RowEngine:
         wanted = [known.slots[name, state] for name in targets for state in known[name]]
         picked = np.array([*(question.targets if task is Task.MAP else wanted), LOG_WEIGHT], np.int64)
         means = scratch.means._replace(
-            seconds=min(QUICK_SECONDS, self.budget.seconds), workspace=scratch.means.workspace[: self.budget.memory // 8]
+            seconds=min(QUICK_SECONDS, self.budget.seconds),
+            workspace=scratch.means.workspace[: self.budget.memory // 8],
         )
         answers = np.empty((len(picked), len(slots)))
         for start in range(0, len(slots), PLANNED_BATCH):
@@ -125,7 +136,9 @@ class RowEngine:
         if tape is False:
             planned = self._planned_cost(task, targets, optional).seconds
             starts = accumulate(self.variables.select(targets).sizes, initial=0)
-            places = {self.variables.positions[name]: start for name, start in zip(targets, starts, strict=False)}
+            places = {
+                self.variables.positions[name]: start for name, start in zip(targets, starts, strict=False)
+            }
             most_terms = int(planned / SECONDS_PER_TERM_IN_LANES / (3 if targets else 1))
             recorder = Recorder(self.engine.network, task, places, self.columns, optional)
             tape = recorder.record(min(effort * planned / 8, 1.0), most_terms, self.budget)
@@ -135,8 +148,12 @@ class RowEngine:
     def _planned_cost(self, task: Task, targets: tuple[str, ...], optional: Flags) -> Estimate:
         """What a typical row costs with a plan of its own. In it, every fourth optional column is blank."""
         observed = self.columns[~optional | (np.cumsum(optional) % 4 != 1)]
-        slots = self.engine.network.slot_starts[observed] + self.engine.model.derived(_typical_states)[observed]
-        return self.engine.estimate_solving(task, targets, self.nothing.with_slots(slots.tolist()), self.budget)
+        slots = (
+            self.engine.network.slot_starts[observed] + self.engine.model.derived(_typical_states)[observed]
+        )
+        return self.engine.estimate_solving(
+            task, targets, self.nothing.with_slots(slots.tolist()), self.budget
+        )
 
 
 def _typical_states(model: Network) -> Ints:
@@ -155,7 +172,9 @@ def _distinct_rows(states: Positions, most_states: int) -> tuple[NDArray[np.sign
     rows = np.ascontiguousarray(states, np.min_scalar_type(-most_states))
     if rows.size == 0:
         return rows[:1], np.zeros(len(rows), np.int64)
-    keys = pa.Array.from_buffers(pa.binary(rows[0].nbytes), len(rows), [None, pa.py_buffer(rows)]).dictionary_encode()
+    keys = pa.Array.from_buffers(
+        pa.binary(rows[0].nbytes), len(rows), [None, pa.py_buffer(rows)]
+    ).dictionary_encode()
     if len(keys.dictionary) == len(rows):
         return rows, None
     distinct = np.frombuffer(keys.dictionary.buffers()[1], rows.dtype, len(keys.dictionary) * rows.shape[1])

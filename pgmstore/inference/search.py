@@ -79,7 +79,9 @@ def _tournament(graph: Hypergraph, champion: Found, moves: int, seed: int, budge
     for _ in range(rounds):
         for place, found in enumerate(field):
             budget.check()
-            field[place] = _annealed(graph, found.order, moves // rounds // len(field), WARM, chance.getrandbits(62))
+            field[place] = _annealed(
+                graph, found.order, moves // rounds // len(field), WARM, chance.getrandbits(62)
+            )
         field = sorted(field, key=lambda found: found[:2])[: max(len(field) // 2, 1)]
     return field[0]
 

@@ -71,7 +71,9 @@ class Planner:
 
     def estimate(self, strategies: list[Strategy]) -> Estimate:
         """The cost of running them one after another."""
-        memory = max(strategy.threads * (8 * strategy.cells + 4 * self.answer_bytes) for strategy in strategies)
+        memory = max(
+            strategy.threads * (8 * strategy.cells + 4 * self.answer_bytes) for strategy in strategies
+        )
         return Estimate(memory, sum(strategy.elapsed for strategy in strategies) + 1e-9 * self.answer_bytes)
 
     def _prune(self, targets: Ints) -> Pruned:
@@ -120,7 +122,9 @@ class Planner:
         pruned = self._prune(targets)
         if not pruned.possible:
             return Strategy(targets.tolist(), [], [], 1, 0.0, 1)
-        order = search_order(pruned.graph, 3e-9 if self.question.task == Task.MARGINALS else 1.2e-9, self.budget)
+        order = search_order(
+            pruned.graph, 3e-9 if self.question.task == Task.MARGINALS else 1.2e-9, self.budget
+        )
         best: Strategy | None = None
         for candidate in self._conditioned(pruned, targets, order):
             if best is None or self._rating(candidate) < self._rating(best):
@@ -162,7 +166,9 @@ class Planner:
             chosen = int((shares / shares.max() / graph.sizes**0.1).argmax())
             slots = np.flatnonzero(pruned.allowed & (self.network.owners == pruned.free[chosen]))
             graph, cuts = without(graph, chosen), [*cuts, slots.tolist()]
-            order = polish_order(graph, order, 0.02 * min(strategy.elapsed, self.budget.seconds / 4), self.budget)
+            order = polish_order(
+                graph, order, 0.02 * min(strategy.elapsed, self.budget.seconds / 4), self.budget
+            )
 
     @staticmethod
     def _beyond_planning(graph: Hypergraph, order: Ints) -> tuple[int, float]:

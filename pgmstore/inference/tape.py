@@ -33,7 +33,9 @@ class Tape:
             registers, slopes = self._scratch.files = np.empty(self._registers), np.empty(self._registers)
             registers[: len(self._constants)] = self._constants
         answers = np.zeros((self._height, 1))
-        return replay(self.program, registers, slopes, np.array([slots], np.int64), answers, 0), answers.ravel()
+        return replay(
+            self.program, registers, slopes, np.array([slots], np.int64), answers, 0
+        ), answers.ravel()
 
     def run_many(self, observed: Ints, budget: Budget) -> Floats:
         """A column for each row of slots, which ends with its log weight."""

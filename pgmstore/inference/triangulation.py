@@ -35,7 +35,7 @@ def chosen_order(model: Network, heuristic: str, budget: Budget) -> list[str]:
     """The heuristic's order. A graph that is chordal already gets one that adds no edge, whatever the heuristic."""
     sizes, scopes = list(model.variables.sizes), _scopes(model)
     graph = hypergraph_of(sizes, scopes)
-    tree = elimination_tree(graph(graph))
+    tree = elimination_tree(graph, greedy_order(graph, graph.sizes))
     if sum(map(len, tree.separators)) == len(_own_edges(scopes)):
         order = tree.order
     elif heuristic == "best":
@@ -50,7 +50,7 @@ def estimate_triangulation(model: Network, heuristic: str | None) -> Estimate:
     """The cost of finding an order, if there is a heuristic, and of listing its cliques."""
     graph = hypergraph_of(model.variables.sizes, _scopes(model))
     degrees = np.array(
-        [len(around) + 1.0 for around in elimination_tree(graph(graph)).separators]
+        [len(around) + 1.0 for around in elimination_tree(graph, greedy_order(graph, graph.sizes)).separators]
     )
     choosing = 0.0 if heuristic is None else 1.0 if heuristic == "best" else 2e-6 * (degrees**3).sum()
     return Estimate(memory=int(400 * degrees.sum()), seconds=float(choosing + 3e-6 * degrees.sum()))

@@ -35,7 +35,9 @@ class Means(NamedTuple):
 
 
 @kernel
-def answer_rows(network: PackedNetwork, question: Question, means: Means, observed: Ints, answers: Floats) -> float:
+def answer_rows(
+    network: PackedNetwork, question: Question, means: Means, observed: Ints, answers: Floats
+) -> float:
     """Answer the question for each row of observed slots, into that row of `answers`, which must hold zeros.
 
     A row of `answers` starts with a probability for each slot (marginals), a state position for each variable (MAP)
@@ -69,7 +71,9 @@ def answer_rows(network: PackedNetwork, question: Question, means: Means, observ
 @register_jitable
 def price(plan: Plan, task: int) -> float:
     """The seconds that a plan is expected to take."""
-    seconds = SECONDS_PER_TABLE * plan.tables + SECONDS_PER_CELL * plan.cells + SECONDS_PER_PRODUCT * plan.work
+    seconds = (
+        SECONDS_PER_TABLE * plan.tables + SECONDS_PER_CELL * plan.cells + SECONDS_PER_PRODUCT * plan.work
+    )
     return seconds * BOTH_PASSES if task == MARGINALS else seconds
 
 
@@ -104,7 +108,9 @@ def _run(
     locate_factors(network, pruned, plan, ranks, sources)
     for cell in range(len(sources)):
         source = sources[cell]
-        workspace[cell] = network.cells[at(source)] if source < given else question.likelihoods[at(source - given)]
+        workspace[cell] = (
+            network.cells[at(source)] if source < given else question.likelihoods[at(source - given)]
+        )
     workspace[len(sources)] = 1.0
 
     log_weight = pass_up(plan, loops, tables, question.task == MAP)
@@ -170,5 +176,3 @@ def _spread(allowed: Flags, free: bool, marginal: Floats) -> bool:
         packed -= allowed[at(state)]
         marginal[at(state)] = marginal[at(packed)] / total if allowed[at(state)] else 0.0
     return 0.5 < total < 2
-
-

@@ -77,12 +77,22 @@ def lay_out(plan: Plan, loops: Loops, driver: int, other: int, output: int) -> S
         if driver_step == middle and (middle == 1 or middle * size <= BLOCK):
             _extend(loops.middle_other, loops.middle_output, middle, size, other_step, output_step)
             middle *= size
-        elif not driver_step and (inside == 1 or inside * size <= BLOCK) and (adjacent or not contiguous or inside < RUN):
+        elif (
+            not driver_step
+            and (inside == 1 or inside * size <= BLOCK)
+            and (adjacent or not contiguous or inside < RUN)
+        ):
             _extend(loops.inner_other, loops.inner_output, inside, size, other_step, output_step)
             inside, contiguous = inside * size, adjacent
         else:
             axis = loops.outer[at(outer_axes)]
-            axis[SIZE], axis[DRIVER], axis[OTHER], axis[OUTPUT], axis[DIGIT] = size, driver_step, other_step, output_step, 0
+            axis[SIZE], axis[DRIVER], axis[OTHER], axis[OUTPUT], axis[DIGIT] = (
+                size,
+                driver_step,
+                other_step,
+                output_step,
+                0,
+            )
             outer_axes, blocks = outer_axes + 1, blocks * size
 
         in_driver, driver_stride = in_driver - (driver_step > 0), max(driver_stride, driver_step * size)
@@ -98,7 +108,10 @@ def _extend(others: Ints, outputs: Ints, length: int, size: int, other_step: int
     for place in range(length, length * size):
         if source == 0:
             other_offset, output_offset = other_offset + other_step, output_offset + output_step
-        others[at(place)], outputs[at(place)] = others[at(source)] + other_offset, outputs[at(source)] + output_offset
+        others[at(place)], outputs[at(place)] = (
+            others[at(source)] + other_offset,
+            outputs[at(source)] + output_offset,
+        )
         source = source + 1 if source + 1 < length else 0
 
 
@@ -109,14 +122,20 @@ def advance(outer: Ints, axes: int, driver: int, other: int, output: int) -> tup
         axis = outer[place]
         turn = 1 if axis[DIGIT] + 1 < axis[SIZE] else -axis[DIGIT]
         axis[DIGIT] += turn
-        driver, other, output = driver + turn * axis[DRIVER], other + turn * axis[OTHER], output + turn * axis[OUTPUT]
+        driver, other, output = (
+            driver + turn * axis[DRIVER],
+            other + turn * axis[OTHER],
+            output + turn * axis[OUTPUT],
+        )
         if turn > 0:
             break
     return driver, other, output
 
 
 @inner
-def forward(loops: Loops, shape: Shape, driver: Floats, other: Floats, output: Floats, maximise: bool) -> None:
+def forward(
+    loops: Loops, shape: Shape, driver: Floats, other: Floats, output: Floats, maximise: bool
+) -> None:
     """Add, or maximise, the products into `output`."""
     inner_other, inner_output = loops.inner_other, loops.inner_output
     driver_base = other_base = output_base = 0
@@ -133,8 +152,15 @@ def forward(loops: Loops, shape: Shape, driver: Floats, other: Floats, output: F
                     _combine(output, target + step, scale * other[at(source + step)], maximise)
             else:
                 for step in range(shape.inner):
-                    _combine(output, target + inner_output[step], scale * other[at(source + inner_other[step])], maximise)
-        driver_base, other_base, output_base = advance(loops.outer, shape.outer_axes, driver_base, other_base, output_base)
+                    _combine(
+                        output,
+                        target + inner_output[step],
+                        scale * other[at(source + inner_other[step])],
+                        maximise,
+                    )
+        driver_base, other_base, output_base = advance(
+            loops.outer, shape.outer_axes, driver_base, other_base, output_base
+        )
         if loops.stop[0]:
             return
 
@@ -147,7 +173,13 @@ def _combine(output: Floats, place: int, product: float, maximise: bool) -> None
 
 @inner_sum
 def backward(
-    loops: Loops, shape: Shape, driver: Floats, other: Floats, slope: Floats, driver_slope: Floats, other_slope: Floats
+    loops: Loops,
+    shape: Shape,
+    driver: Floats,
+    other: Floats,
+    slope: Floats,
+    driver_slope: Floats,
+    other_slope: Floats,
 ) -> None:
     """From the derivative of the total weight by each cell of the output, add up that by each cell of the inputs.
 
@@ -175,6 +207,8 @@ def backward(
                     total += above * other[place]
                     other_slope[place] += scale * above
             driver_slope[at(driver_base + cell)] += total
-        driver_base, other_base, output_base = advance(loops.outer, shape.outer_axes, driver_base, other_base, output_base)
+        driver_base, other_base, output_base = advance(
+            loops.outer, shape.outer_axes, driver_base, other_base, output_base
+        )
         if loops.stop[0]:
             return

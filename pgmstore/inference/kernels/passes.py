@@ -58,7 +58,9 @@ def pass_up(plan: Plan, loops: Loops, tables: Tables, maximise_last: bool) -> fl
             )
             first, second = facts[at(driver)], facts[at(other)]
             if first[DOUBT] + second[DOUBT] > 0 or first[LOWEST] * second[LOWEST] < TINY:
-                doubt = first[DOUBT] * (second[HIGHEST] + second[DOUBT]) + second[DOUBT] * first[HIGHEST] + TINY
+                doubt = (
+                    first[DOUBT] * (second[HIGHEST] + second[DOUBT]) + second[DOUBT] * first[HIGHEST] + TINY
+                )
                 doubt *= product_size(plan, driver, other) / len(cells)
         log_weight -= _survey(cells, facts[at(table)], doubt)
 
@@ -112,7 +114,9 @@ def _extremes(cells: Floats) -> tuple[float, float, int]:
 
 
 @inner
-def pass_down(plan: Plan, loops: Loops, tables: Tables, holders: Ints, starts: Ints, marginals: Floats) -> None:
+def pass_down(
+    plan: Plan, loops: Loops, tables: Tables, holders: Ints, starts: Ints, marginals: Floats
+) -> None:
     """Add to `marginals[starts[rank]:]` the posterior of each variable, from the table in `holders[rank]`.
 
     A cell's posterior is its value times the derivative of the total by it, over the total. On the way down,
@@ -141,7 +145,9 @@ def pass_down(plan: Plan, loops: Loops, tables: Tables, holders: Ints, starts: I
             before = 1
             for rank in axes_of(plan, below):
                 if holders[at(rank)] == below:
-                    _add_marginal(cells, slope, before, marginals[starts[rank] : starts[rank] + plan.sizes[rank]])
+                    _add_marginal(
+                        cells, slope, before, marginals[starts[rank] : starts[rank] + plan.sizes[rank]]
+                    )
                 before *= plan.sizes[at(rank)]
             scale = tables.facts[at(below), SCALE]
             for place in range(len(cells) if below > plan.unit else 0):

@@ -48,7 +48,9 @@ class Program(NamedTuple):
 
 
 @kernel
-def replay(program: Program, registers: Floats, slopes: Floats, observed: Ints, answers: Floats, start: int) -> float:
+def replay(
+    program: Program, registers: Floats, slopes: Floats, observed: Ints, answers: Floats, start: int
+) -> float:
     """For each row of observed slots, fill a column of `answers`, from `start` on. Its last row gets the log weight.
 
     The outputs are posteriors or, if the tape maximises, 1 at the best assignment's states. `registers` must hold
@@ -87,7 +89,9 @@ def _load(program: Program, block: Ints, offsets: Ints, flat: Floats) -> None:
             source = program.sources[at(loaded - program.constants)]
             for lane in range(lanes):
                 offset = offsets[lane]
-                flat[at(loaded * lanes + lane)] = (offset < 0) | (offset == source) if indicator else program.cells[at(source + offset)]
+                flat[at(loaded * lanes + lane)] = (
+                    (offset < 0) | (offset == source) if indicator else program.cells[at(source + offset)]
+                )
         register, stride = register_end, stride_end
 
 
@@ -124,7 +128,9 @@ def _pass_down(program: Program, registers: Floats, slopes: Floats) -> None:
         output, first, second = terms[at(term), 0], terms[at(term), 1], terms[at(term), 2]
         slope = load(slopes, output)
         if program.maximises:
-            to_first = to_second = slope * equal(load(registers, output), load(registers, first) * load(registers, second))
+            to_first = to_second = slope * equal(
+                load(registers, output), load(registers, first) * load(registers, second)
+            )
             store(slopes, output, slope - to_first)
         else:
             to_first, to_second = slope * load(registers, second), slope * load(registers, first)
@@ -137,12 +143,20 @@ def _pass_down(program: Program, registers: Floats, slopes: Floats) -> None:
 
 
 @inner
-def _write(program: Program, flat: Floats, inverses: Floats, block: Ints, answers: Floats, first: int) -> None:
+def _write(
+    program: Program, flat: Floats, inverses: Floats, block: Ints, answers: Floats, first: int
+) -> None:
     lanes = inverses.shape[1]
     for output in range(len(program.outputs)):
-        register, place, root = program.outputs[output, 0], program.outputs[output, 1], program.outputs[output, 2]
+        register, place, root = (
+            program.outputs[output, 0],
+            program.outputs[output, 1],
+            program.outputs[output, 2],
+        )
         for lane in range(len(block)):
-            answers[at(place), at(first + lane)] = min(flat[at(register * lanes + lane)] * inverses[at(root), lane], 1.0)
+            answers[at(place), at(first + lane)] = min(
+                flat[at(register * lanes + lane)] * inverses[at(root), lane], 1.0
+            )
     for target in range(len(program.certain)):
         column, shift = program.certain[target, 0], program.certain[target, 1]
         for lane in range(len(block)):
