@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any, Final
 
@@ -11,9 +12,12 @@ import typer
 
 from pgmstore.cli.source import Source
 from pgmstore.errors import InvalidQueryError
+from pgmstore.model.network import Network
 from pgmstore.model.variables import loose
 
 MAX_FILE_BYTES: Final = 2**24
+MAX_SIGNS: Final = 8
+"""How many signs '=' are tried as the end of a variable's name."""
 
 Finding = tuple[str, Any]
 
@@ -57,10 +61,9 @@ def _split(text: str, source: Source) -> Finding:
     if not sign:
         raise typer.BadParameter(f"{text!r} has no '='. Write evidence as VAR=STATE.")
     if "=" in state:  # either name may hold the sign, as the state '>=7.5' does
-        known = set(map(loose, source.load().variables))
-        places = [
-            sign.start() for sign in re.finditer("=", text[:1000]) if loose(text[: sign.start()]) in known
-        ]
+        known = source.load().derived(_loose_names)
+        signs = islice(re.finditer("=", text), MAX_SIGNS)
+        places = [sign.start() for sign in signs if loose(text[: sign.start()]) in known]
         if len(places) > 1:
             raise InvalidQueryError(
                 f"{text!r} could be about two variables. Give it in a JSON --evidence-file."
@@ -68,6 +71,10 @@ def _split(text: str, source: Source) -> Finding:
         if places:
             name, state = text[: places[0]], text[places[0] + 1 :]
     return name, state
+
+
+def _loose_names(model: Network) -> set[str]:
+    return set(map(loose, model.variables))
 
 
 def _likelihoods(name: str, text: str) -> dict[str, Any]:

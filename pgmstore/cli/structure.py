@@ -59,7 +59,7 @@ def triangulate(
 ) -> None:
     """Make the graph chordal, and print its junction tree."""
     if not compare:
-        request.answer(Triangulate(heuristic, request.names(order) if order else None))
+        request.answer(Triangulate(heuristic, tuple(request.names(order)) if order else None))
         return
     if order or heuristic != "best" or request.estimate or request.detach:
         raise typer.BadParameter("--compare goes without --heuristic, --order, --estimate and --detach.")

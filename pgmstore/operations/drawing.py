@@ -52,13 +52,14 @@ def draw(
         elif view == "moral" and isinstance(model, BayesianStructure):
             edges, added = list(model.edges), [(one, other) for one, _, other in model.immoralities()]
         only = model.markov_blanket(centres).union(centres) if centres else None
-        targets = [name for name in model.variables if only is None or name in only]
+        targets = tuple(name for name in model.variables if only is None or name in only)
         marks: dict[str, Mark] = dict.fromkeys(centres, "selected")
-        marks.update(dict.fromkeys(Evidence(model.variables, evidence).findings(), "observed"))
+        findings = Evidence(model.variables, evidence).findings()
+        marks.update(dict.fromkeys(findings, "observed"))
         picture = model_picture(
             model,
             edges=edges,
-            posteriors=None if evidence is None else run(model, Marginals(targets, evidence), **limits),
+            posteriors=None if evidence is None else run(model, Marginals(targets, findings), **limits),
             marks=marks,
             edge_marks=dict.fromkeys(added, "added"),
             only=only,
