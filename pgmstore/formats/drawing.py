@@ -80,16 +80,23 @@ def model_picture(
 
 
 def tree_picture(
-    model: Network, cliques: Sequence[Sequence[str]], tree: Sequence[tuple[int, int]]
+    model: Network,
+    cliques: Sequence[Sequence[str]],
+    tree: Sequence[tuple[int, int]],
+    around: Collection[str] = (),
 ) -> Picture:
-    """A junction tree: each clique with its number of cells, and on each edge what its ends share."""
-    _require_drawable(len(cliques), len(tree))
+    """A junction tree: each clique with its number of cells, and on each edge what its ends share.
+
+    Given `around`, only the cliques that hold one of those variables are drawn.
+    """
+    shown = {place: clique for place, clique in enumerate(cliques) if not around or set(clique) & set(around)}
+    pairs = _from_the_centre([(one, other) for one, other in tree if one in shown and other in shown])
+    _require_drawable(len(shown), len(pairs))
     lines = []
-    for position, clique in enumerate(cliques):
+    for position, clique in shown.items():
         cells = math.prod(len(model.variables[name]) for name in clique)
         size = f"{cells:,}" if cells < 10**12 else f"2^{math.log2(cells):.0f}"
         lines.append(f"{position} [label={clique_label(clique, f'{size} cells')}]")
-    pairs = _from_the_centre(tree)
     for one, other in pairs:
         shared = [name for name in cliques[one] if name in cliques[other]]
         lines.append(f"{one} -- {other} [{f'label={clique_label(shared)}' if shared else 'style=dotted'}]")

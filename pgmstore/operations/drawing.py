@@ -30,25 +30,26 @@ def draw(
     """A picture of the model, its moral graph, its triangulation or its junction tree, saved if given a path.
 
     With `evidence`, even `{}`, each variable shows its posterior. With `around`, only those variables and
-    their Markov blankets are drawn. The edges that moralising or triangulating adds are marked.
+    their Markov blankets, or their cliques, are drawn. Edges that moralising or triangulating adds are green.
     """
     if view not in VIEWS:
         raise InvalidQueryError(f"{view!r} is not a view. {suggest(view, VIEWS)}")
+    if view == "tree" and evidence is not None:
+        raise InvalidQueryError("A junction tree is drawn without posteriors.")
     if path is not None:
         picture_format(path)
     centres = model.variables.find_all(around)
     limits: dict[str, Any] = {"memory": memory, "time_limit": time_limit}
-    if view == "tree":
-        if evidence is not None or centres:
-            raise InvalidQueryError("A junction tree is drawn whole, and without posteriors.")
-        triangulation = run(model, Triangulate(heuristic), **limits)
-        picture = tree_picture(model, triangulation.cliques, triangulation.tree)
+    triangulation = (
+        run(model, Triangulate(heuristic), **limits) if view in ("triangulation", "tree") else None
+    )
+    if triangulation and view == "tree":
+        picture = tree_picture(model, triangulation.cliques, triangulation.tree, centres)
     else:
         edges: list[Edge] | None = None
         added: list[Edge] = []
-        if view == "triangulation":
-            triangulation = run(model, Triangulate(heuristic), **limits)
-            edges, added = list(triangulation.edges), list(triangulation.fill_edges)
+        if triangulation:
+            edges, added = triangulation.edges, triangulation.fill_edges
         elif view == "moral" and isinstance(model, BayesianStructure):
             edges, added = list(model.edges), [(one, other) for one, _, other in model.immoralities()]
         only = model.markov_blanket(centres).union(centres) if centres else None

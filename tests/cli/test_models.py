@@ -60,6 +60,8 @@ def test_draw(arguments, expected):
 def test_draw_around_a_variable():
     pgmstore("draw", "student.bif", "a.svg", "--around", "L", "-e", "D=Easy")
     assert Path("a.svg").read_text().count('class="node') == 2
+    pgmstore("draw", "student.bif", "a.dot", "--around", "G", "--view", "tree")
+    assert Path("a.dot").read_text().count("cells") == 2
 
 
 @pytest.mark.parametrize(
