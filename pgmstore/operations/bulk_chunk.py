@@ -23,7 +23,7 @@ from pgmstore.tables.answers import Output
 from pgmstore.tables.matrix import Matrix
 from pgmstore.tables.snapshot import Snapshot, block_rows
 from pgmstore.tables.states import cases_among, read_states
-from pgmstore.tables.stream import rebatch
+from pgmstore.tables.stream import map_ahead, rebatch
 
 
 class ChunkResult(msgspec.Struct, frozen=True):
@@ -116,5 +116,5 @@ def read_chunks(summary: BulkSummary, shelf: Shelf) -> tuple[pa.Schema, Iterator
     answers = msgspec.json.decode(shelf.get(summary.answers), type=_Answers)
     cases = cases_among(Snapshot.load(summary.cases, shelf).open(shelf), answers.has_other_columns)
     output = Output(cases, answers.columns)
-    chunks = (Matrix.from_bytes(shelf.get(blob)) for blob in answers.chunks)
+    chunks = map_ahead(lambda blob: Matrix.from_bytes(shelf.get(blob)), answers.chunks)
     return output.schema, output.batches(cases.batches, chunks)

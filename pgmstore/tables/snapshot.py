@@ -1,6 +1,7 @@
 """Cases as a store keeps them: blocks of Parquet, and a list of them, each named by its content."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
 from typing import Final, Literal, Protocol, Self
 
 import msgspec
@@ -8,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from pgmstore.errors import InvalidQueryError
-from pgmstore.tables.stream import Stream, power_of_two, rebatch
+from pgmstore.tables.stream import Stream, map_ahead, power_of_two, rebatch
 
 _BLOCK_CELLS: Final = 2**22
 _MOST_ROWS: Final = 2**16
@@ -36,10 +37,12 @@ class Snapshot(msgspec.Struct, frozen=True, kw_only=True):
     @classmethod
     def take(cls, stream: Stream, blobs: Blobs, check: Callable[[], None] = lambda: None) -> Self:
         """Store the blocks of a table. `check` is called between them, and may raise to stop."""
-        blocks = []
-        for batch in _bounded(rebatch(stream.batches, block_rows(stream.schema))):
+
+        def store(batch: pa.RecordBatch) -> tuple[str, int]:
             check()
-            blocks.append((blobs.put(_to_parquet(batch)), len(batch)))
+            return blobs.put(_to_parquet(batch)), len(batch)
+
+        blocks = list(map_ahead(store, _bounded(rebatch(stream.batches, block_rows(stream.schema)))))
         return cls(arrow_schema=stream.schema.serialize().to_pybytes(), blocks=blocks)
 
     @classmethod
@@ -61,13 +64,13 @@ class Snapshot(msgspec.Struct, frozen=True, kw_only=True):
         schema = pa.ipc.read_schema(pa.py_buffer(self.arrow_schema))
         text = [field.name for field in schema if encoded and field.type == pa.string()]
 
-        def batches() -> Iterator[pa.RecordBatch]:
-            for name, rows in self.blocks:
-                parquet = pyarrow.parquet.ParquetFile(pa.BufferReader(blobs.get(name)), read_dictionary=text)
-                for batch in parquet.iter_batches(rows, use_threads=False):
-                    yield batch if encoded or batch.schema == schema else batch.cast(schema)
+        def fetch(block: tuple[str, int]) -> list[pa.RecordBatch]:
+            name, rows = block
+            parquet = pyarrow.parquet.ParquetFile(pa.BufferReader(blobs.get(name)), read_dictionary=text)
+            batches = parquet.iter_batches(rows, use_threads=False)
+            return [batch if encoded or batch.schema == schema else batch.cast(schema) for batch in batches]
 
-        return Stream(schema, batches(), self.rows)
+        return Stream(schema, chain.from_iterable(map_ahead(fetch, self.blocks)), self.rows)
 
 
 def block_rows(schema: pa.Schema) -> int:

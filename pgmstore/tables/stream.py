@@ -1,9 +1,14 @@
 """A table that goes by once, a batch of rows at a time, so that its length costs no memory."""
 
-from collections.abc import Iterable, Iterator
-from typing import Final, NamedTuple
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Final, NamedTuple, TypeVar
 
 import pyarrow as pa
+
+Item = TypeVar("Item")
+Done = TypeVar("Done")
 
 FAULT: Final = "pgmstore:fault"
 """The last column of a table that was read from text or a workbook: why the row is malformed, or null."""
@@ -41,6 +46,20 @@ def rebatch(batches: Iterable[pa.RecordBatch], rows: int) -> Iterator[pa.RecordB
                 pieces, wanted = [], rows
     if pieces:
         yield _joined(pieces)
+
+
+def map_ahead(work: Callable[[Item], Done], items: Iterable[Item]) -> Iterator[Done]:
+    """`map`, with the work on each item done in another thread while the caller deals with the one before.
+
+    Arrow and the database drivers release the GIL, so this hides most of what storing a table costs.
+    """
+    with ThreadPoolExecutor(1, "pgmstore-table") as thread:
+        pending: deque[Future[Done]] = deque()
+        for item in items:
+            pending.append(thread.submit(work, item))
+            if len(pending) > 1:
+                yield pending.popleft().result()
+        yield from (future.result() for future in pending)
 
 
 def power_of_two(limit: float, least: int, most: int) -> int:
