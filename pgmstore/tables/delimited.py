@@ -72,7 +72,10 @@ def _guess(dialect: _Dialect, sample: list[str], expected: Expected) -> _Guess |
         for row in reader:
             rows.append(row)
             ends.append(reader.line_num)
-    place = find_header(rows, expected)
+    is_from_r = dialect.delimiter in " \t" and len(rows) > 1 and sample[0].startswith('"')
+    if is_from_r and all(len(row) == len(rows[0]) + 1 and row[-1] for row in rows[1:]):
+        rows[0].insert(0, "")  # write.table gives the rows' names no cell in the header
+    place = find_header(rows, expected, cells_are_words=dialect.delimiter == " ")
     if place is None:
         return None
     width, share = usual_width(rows[place:])

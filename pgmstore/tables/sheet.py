@@ -28,14 +28,22 @@ def usual_width(rows: Sequence[Row]) -> tuple[int, float]:
     return width, widths[width] / max(widths.total(), 1)
 
 
-def find_header(rows: Sequence[Row], expected: Expected) -> int | None:
-    """Where the header is: the first row that is about as full as any, or that has an expected name."""
-    full = min(max(map(_filled, rows), default=0), usual_width(rows)[0])
+def find_header(rows: Sequence[Row], expected: Expected, cells_are_words: bool = False) -> int | None:
+    """Where the header is: the first row that is about as full as any, or that has an expected name.
+
+    Where spaces part the cells a title is full too, so it is told by its width, or by the empty row after it.
+    """
+    width = usual_width(rows)[0]
+    full = min(max(map(_filled, rows), default=0), width)
     if not full:
         return None
-    titles = [place for place, row in enumerate(rows) if _filled(row) and not _is_remark(row)]
-    fullest = next((place for place in titles if _filled_with_index(rows[place]) >= 0.75 * full), 0)
-    return next((place for place in [fullest, *titles[:10]] if any(map(expected, rows[place]))), fullest)
+    places = [place for place, row in enumerate(rows) if _filled(row) and not _is_remark(row)]
+    likely = [place for place in places if _filled_with_index(rows[place]) >= 0.75 * full]
+    if cells_are_words:
+        fitting = [place for place in likely if len(rows[place]) == width]
+        likely = [place for place in fitting[:2] if all(map(_filled, rows[place + 1 : place + 2]))] or fitting
+    first = likely[0] if likely else 0
+    return next((place for place in [first, *places[:10]] if any(map(expected, rows[place]))), first)
 
 
 class Sheet:
@@ -84,4 +92,4 @@ def _filled_with_index(row: Row) -> int:
 
 def _is_remark(row: Row) -> bool:
     """Whether the row is like `Exported:, 3 March` or `# Exported on 3 March`."""
-    return row[0].rstrip().endswith(":") or (row[0].startswith("# ") and _filled(row) <= 2)
+    return row[0].rstrip().endswith(":") or (row[0].startswith("# ") and (":" in row[0] or _filled(row) == 1))

@@ -49,6 +49,8 @@ SAVED_AS = {
     "tabs": CLEAN.replace(",", "\t"),
     "bars": CLEAN.replace(",", "|"),
     "single spaces": CLEAN.replace(",", " "),
+    "spaces under a title": "Cases by D and I\n" + CLEAN.replace(",", " "),
+    "spaces under a title as wide": "Cases for D\n\n" + CLEAN.replace(",", " "),
     "space after commas": CLEAN.replace(",", ", "),
     "quoted": '"id","D","I"\n"007","Easy","Dumb"\n"008","","Intelligent"\n"009","Hard",""\n',
     "title": "Cases for March, second try\n\n" + CLEAN,
@@ -83,8 +85,11 @@ def test_one_column_whose_cells_have_spaces():
     assert read("Report\nIs ill\nnot yet\nnot now\n", ["Is ill"]) == {"Is ill": ["not yet", "not now"]}
 
 
-def test_the_unnamed_index_of_a_saved_frame_is_carried():
-    assert read(",D\n0,Easy\n1,Hard\n", ()) == {"column 1": ["0", "1"], "D": ["Easy", "Hard"]}
+@pytest.mark.parametrize(
+    "text", [",D\n0,Easy\n1,Hard\n", '"D"\n"0" "Easy"\n"1" "Hard"\n'], ids=["pandas", "R"]
+)
+def test_the_unnamed_index_of_a_saved_frame_is_carried(text):
+    assert read(text, ()) == {"column 1": ["0", "1"], "D": ["Easy", "Hard"]}
 
 
 @pytest.mark.parametrize("block", [16, 61, 2**22])
