@@ -87,8 +87,9 @@ def _likelihoods(name: str, text: str) -> dict[str, Any]:
 def _without_conflicts(findings: Iterable[Finding]) -> dict[str, Any]:
     merged: dict[str, Any] = {}
     for name, value in findings:
-        if merged.setdefault(name, value) != value:
+        if name in merged and merged[name] != value:
             raise InvalidQueryError(f"The evidence gives {name!r} twice: {merged[name]!r} and {value!r}.")
+        merged[name] = value
     return merged
 
 
@@ -105,6 +106,8 @@ def _read_file(path: Path, source: Source) -> Iterable[Finding]:
         text = content.decode("utf-8-sig")
     except UnicodeDecodeError:
         raise InvalidQueryError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    if not text.strip():
+        raise InvalidQueryError(f"{path} is empty. For no evidence, write {{}} in it.")
     is_json = path.suffix.lower() == ".json" or text.lstrip().startswith("{")
     return _read_json(path, text) if is_json else _read_lines(path, text, source)
 

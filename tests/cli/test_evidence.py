@@ -22,7 +22,7 @@ def posterior(model, target, *options):
 @pytest.mark.parametrize(
     ("name", "content"),
     [
-        ("e.json", '{"D": "Easy", "I": "Intelligent", "S": null}'),
+        ("e.json", '{"D": "Easy", "I": "Intelligent", "S": null, "L": NaN}'),
         ("e.JSON", '\ufeff{"d": "easy",\r\n "I": {"Dumb": 0, "Intelligent": 1}}\r\n'),
         ("e", '  {"D": "Easy", "I": "Intelligent"}'),
         ("e.txt", "D=Easy\nI=Intelligent\nS=\n"),
@@ -43,6 +43,8 @@ def test_files_as_people_save_them(name, content):
         ("e.json", b"[" * 100_000, "not valid JSON"),
         ("e.json", b'{"D": "Easy", "D": "Hard"}', "'D' twice"),
         ("e.json", b'{"D": ["Easy"]}', "must be a state"),
+        ("e.json", b'{"D": {"Easy": NaN, "Hard": 1}}', "finite number"),
+        ("e.txt", b"\n", "is empty"),
         ("e.txt", "D=Easy".encode("utf-16"), "not UTF-8"),
         ("e.csv", b"\nD,I\nEasy,Dumb\n", "line 2: expected VAR=STATE"),
         ("e.txt", b" " * (2**24 + 1), "16 MiB"),
