@@ -11,6 +11,7 @@ import typer
 from pgmstore.cli import group
 from pgmstore.cli.options import Author, Json, Memory, TimeLimit, Timeout, parse_end_time, parse_time
 from pgmstore.cli.output import format_time, note, print_json, print_table, printable, say
+from pgmstore.cli.replay import replay
 from pgmstore.cli.source import open_store
 from pgmstore.errors import ConflictError, InvalidQueryError
 from pgmstore.inference.budget import format_bytes
@@ -176,6 +177,9 @@ def retry(
     with open_store() as store:
         job = store.job(id).retry(author, memory, time_limit)
         _print(job.view(), job.id, json)
+
+
+jobs.command()(replay)
 
 
 def _print(view: "JobView", text: str, json: bool) -> None:

@@ -4,9 +4,10 @@ from pgmstore.store.audit import AuditCalls
 from pgmstore.store.history import HistoryCalls
 from pgmstore.store.impact import ImpactCalls
 from pgmstore.store.queue import QueueCalls
+from pgmstore.store.replay import ReplayCalls
 
 
-class Store(HistoryCalls, AuditCalls, QueueCalls, ImpactCalls):
+class Store(HistoryCalls, AuditCalls, QueueCalls, ImpactCalls, ReplayCalls):
     """Models with their history, and jobs that query them.
 
     A context manager, safe to share between threads and to keep across a fork.

@@ -50,7 +50,7 @@ def unguarded(url):
 def tamper(url, *statements):
     with unguarded(url) as connection:
         for statement in statements:
-            assert connection.execute(sa.text(statement)).rowcount
+            assert connection.exec_driver_sql(statement).rowcount
 
 
 def row_counts(url):

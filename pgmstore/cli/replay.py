@@ -1,0 +1,94 @@
+"""Asking old questions again."""
+
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from pgmstore.cli.options import AsOf, Author, Json, Timeout, parse_end_time, parse_time
+from pgmstore.cli.output import counted, format_time, note, print_json, printable, say
+from pgmstore.cli.source import Source, open_store
+
+if TYPE_CHECKING:
+    from pgmstore.jobs.reanswer import AnswerReview
+    from pgmstore.jobs.replay import Replay
+
+
+def replay(
+    id: Annotated[str | None, typer.Argument(metavar="[ID]", help="One job, to compute again.")] = None,
+    model: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Review the answers of this model, or of NAME@3.")
+    ] = None,
+    versions: Annotated[
+        str | None, typer.Option(metavar="RANGE", help="Only those of these versions, such as 12..14.")
+    ] = None,
+    against: Annotated[
+        str | None,
+        typer.Option(metavar="MODEL", help="The model whose answers are right: a reference or a file."),
+    ] = None,
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "--output", "-o", metavar="FILE", help="Write a row per answer: .csv, .tsv or .parquet."
+        ),
+    ] = None,
+    tag: Annotated[str | None, typer.Option(metavar="TEXT", help="Only the jobs with this tag.")] = None,
+    since: Annotated[
+        datetime | None, typer.Option(parser=parse_time, metavar="TIME", help="Submitted at or after this.")
+    ] = None,
+    until: Annotated[
+        datetime | None, typer.Option(parser=parse_end_time, metavar="TIME", help="Submitted by this.")
+    ] = None,
+    as_of: AsOf = None,
+    author: Author = None,
+    timeout: Timeout = None,
+    json: Json = False,
+) -> None:
+    """Compute one job again and compare, or see what another model says to all that some versions answered.
+
+    With an ID, the exit status is 1 if the answer differs. Replays never count as answers given.
+    """
+    from pgmstore.cli.jobs import parse_versions
+
+    if id is not None and not any((model, versions, against, output, tag, since, until, as_of)):
+        with open_store() as store:
+            checked = store.replay(id, author, timeout)
+        print_json(checked) if json else _print_replay(checked)
+        raise typer.Exit(1 if checked.same is False else 0)
+    if id is not None or model is None or against is None:
+        raise typer.BadParameter("Give either a job's ID alone, or --model and --against.")
+    numbers = None if versions is None else parse_versions(versions)
+    name, network = Source(against, as_of).open()
+    with open_store() as store:
+        review = store.replay_answers(
+            model, network, output, versions=numbers, tag=tag, since=since, until=until
+        )
+    print_json(review) if json else _print_review(review, name, output)
+    if review.complete_since:
+        note(f"The record is complete from {format_time(review.complete_since)}. Earlier jobs were pruned.")
+
+
+def _print_replay(checked: "Replay") -> None:
+    then, now = checked.engines
+    engines = f"by {now}" if then == now else f"by {then} then and {now} now"
+    if checked.same:
+        return say(f"The same outcome on {checked.replay.model}, computed {engines}.")
+    if checked.same is None:
+        say(f"The result was pruned, so there is nothing to compare. On {checked.replay.model} it is now:")
+    else:
+        say(f"A different outcome on {checked.replay.model}, computed {engines}. It was, and is now:", "red")
+    for view in [checked.replay] if checked.same is None else [checked.original, checked.replay]:
+        print_json(view.error or view.result)
+    return None
+
+
+def _print_review(review: "AnswerReview", against: str, output: Path | None) -> None:
+    say(
+        f"{counted(review.answers, 'answer')} in {counted(review.jobs, 'job')}, "
+        f"against {printable(against)}: {review.flipped:,} flipped, "
+        f"and the largest shift is {review.max_shift:.3g}."
+    )
+    if review.uncompared:
+        say(f"{review.uncompared:,} could not be compared. The column `note` says why.")
+    note(f"Wrote {printable(output)}." if output else "Add -o FILE for a row per answer.")

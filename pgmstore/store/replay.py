@@ -1,0 +1,73 @@
+"""The calls that ask old questions again."""
+
+import os
+from collections import deque
+from collections.abc import Iterator
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, Final
+
+from pgmstore.database.job_records import JobRecord
+from pgmstore.database.versions import Version
+from pgmstore.jobs.job import Job
+from pgmstore.model.network import Network
+from pgmstore.store.jobs import JobCalls
+
+if TYPE_CHECKING:
+    from pgmstore.jobs.reanswer import AnswerReview
+    from pgmstore.jobs.replay import Replay
+
+_PAGE: Final = 250
+
+
+class ReplayCalls(JobCalls):
+    def replay(
+        self, job: Job[Any] | str, author: str | None = None, timeout: float | None = None
+    ) -> "Replay":
+        """Compute a job again, ignoring the cache, and compare. The new job is on record as a replay."""
+        from pgmstore.jobs.replay import replay
+
+        return replay(self._hub, self.job(job.id if isinstance(job, Job) else job), author, timeout)
+
+    def replay_answers(
+        self,
+        model: str,
+        against: str | Version | Network,
+        output: str | os.PathLike[str] | None = None,
+        *,
+        versions: tuple[int, int] | None = None,
+        tag: str | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+    ) -> "AnswerReview":
+        """Ask `against` all that some jobs were answered, chosen as by `jobs`, and count what moved.
+
+        `output` gets a row for each answer given, bulk rows included, as CSV, TSV or Parquet.
+        """
+        from pgmstore.jobs.reanswer import SCHEMA, AnswerReview, reanswer
+        from pgmstore.operations.table_files import write_table
+
+        totals = AnswerReview()
+
+        def pages() -> Iterator[list[JobRecord]]:
+            wanted: dict[str, Any] = {"versions": versions, "tag": tag, "since": since, "until": until}
+            cursor = None
+            while True:
+                page = self.jobs(
+                    model, state="succeeded", replays=False, limit=_PAGE, cursor=cursor, **wanted
+                )
+                totals.complete_since = page.complete_since
+                yield page.jobs
+                if not (cursor := page.next):
+                    return
+
+        self.jobs(model, versions=versions, limit=1)  # which checks them
+        if versions:
+            self.resolve(f"{model}@{versions[0] or 1}")  # a mistyped range must not pass for a clean one
+        batches = reanswer(
+            self._hub, pages(), against if isinstance(against, Network) else self.load(against), totals
+        )
+        if output is None:
+            deque(batches, maxlen=0)
+        else:
+            write_table(output, SCHEMA, batches)
+        return totals
