@@ -12,7 +12,8 @@ import msgspec
 from sqlalchemy import Connection, exc
 
 from pgmstore.database import forks, revisions
-from pgmstore.database.engines import describe_url, driver_options, make_engine, parse_url
+from pgmstore.database.engines import describe_url, driver_options, parse_url
+from pgmstore.database.pools import shared_pool
 from pgmstore.database.statements import Prepared
 from pgmstore.errors import InvalidQueryError, NotFoundError, UnavailableError
 
@@ -37,7 +38,7 @@ class Migration(msgspec.Struct, frozen=True):
 
 
 class Database:
-    """A pool of connections, safe to share between threads and to keep across a fork.
+    """A store's database. It is safe to share between threads and to keep across a fork.
 
     Nothing connects until it must. The first use checks the schema, and sets an empty database up.
     """
@@ -46,9 +47,10 @@ class Database:
         self.url = parse_url(url)
         self.location = describe_url(self.url)
         self.is_sqlite = self.url.drivername == "sqlite"
-        self._engine = make_engine(self.url)
+        self._pool = shared_pool(self.url)
+        self._engine = self._pool.engine
+        self._leave_pool: Callable[[], object] | None = None
         self._is_checked = False
-        forks.guard(self._engine)
 
     @property
     def exists(self) -> bool:
@@ -127,8 +129,10 @@ class Database:
             raise InvalidQueryError(f"{os.fspath(path)} is the database itself. Write to another file.")
 
     def close(self) -> None:
-        """Close the idle connections. A later call opens new ones."""
-        self._engine.dispose()
+        """Close the idle connections, unless another Store is using them. A later call opens new ones."""
+        leave, self._leave_pool = self._leave_pool, None
+        if leave:
+            leave()
 
     def _check(self, create: bool) -> None:
         if self._is_checked:
@@ -154,6 +158,7 @@ class Database:
         return str(rows[0][0]) if rows else None
 
     def _checkout(self, checkout: Callable[[], Checkout]) -> Checkout:
+        self._leave_pool = self._leave_pool or self._pool.join(self)
         return forks.between_forks(checkout) if self.is_sqlite else checkout()
 
     @contextmanager
@@ -185,13 +190,13 @@ class Database:
         dialect, is_stale = self._engine.dialect, False
         driver_error = dialect.loaded_dbapi.Error
         try:
-            with closing(self._checkout(self._engine.pool.connect)) as connection:
+            with closing(self._checkout(self._engine.raw_connection)) as connection:
                 try:
                     return statement.run(connection.dbapi_connection, dialect, parameters)
                 except driver_error as error:
                     if is_stale := dialect.is_disconnect(error, connection.dbapi_connection, None):
                         connection.invalidate()
-                        self.close()
+                        self._engine.dispose()
                     raise
         except driver_error as error:
             raise exc.DBAPIError.instance(

@@ -16,6 +16,7 @@ from pgmstore.model.cpd import TabularCPD
 from pgmstore.model.factor import Factor
 from pgmstore.model.pairing import strides
 from pgmstore.model.table import Table
+from pgmstore.model.trusted import trusted_table
 from pgmstore.model.variables import Variables
 
 variables: Final = sa.Table(
@@ -122,7 +123,7 @@ def read_tables(reader: Reader, ids: Collection[int]) -> dict[int, Table]:
     found = read_variables(reader, {variable_id for _, variable_id in scope_rows})
     scope_of = grouped((table_id, found[variable_id]) for table_id, variable_id in scope_rows)
     return {
-        id_: build_table(kind, Variables(scope_of.get(id_, ())), decode_cells(cells))
+        id_: trusted_table(kind == "cpd", scope_of.get(id_, ()), decode_cells(cells))
         for id_, kind, cells in reader.fetch(_TABLES, ids=ids)
     }
 

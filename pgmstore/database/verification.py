@@ -10,11 +10,12 @@ from msgspec.structs import replace
 
 from pgmstore.database.chain import Entry, entries, models
 from pgmstore.database.checkpoints import Checkpoint, Head
-from pgmstore.database.content import digest_of, grouped
+from pgmstore.database.content import grouped
 from pgmstore.database.content_checks import CheckedContent
 from pgmstore.database.members import applied, version_tables, version_variables
 from pgmstore.database.statements import now
 from pgmstore.database.versions import VersionFields, changes_digest, versions
+from pgmstore.model.network import network_digest
 
 Fault: TypeAlias = Literal["edited", "removed", "reordered", "inserted", "truncated", "rewritten", "deleted"]
 
@@ -171,12 +172,10 @@ class _Chain:
             held.update(members)
         if fields.annotations is not None and fields.annotations not in content.annotations:
             return "its annotations are gone or do not match their digest"
-        digest = digest_of(
-            [
-                fields.kind,
-                [content.variables[id_] for id_ in variables.values()],
-                [content.table_digests[id_] for id_ in tables.values()],
-            ]
+        digest = network_digest(
+            fields.kind,
+            [content.variables[id_] for id_ in variables.values()],
+            [content.table_digests[id_] for id_ in tables.values()],
         )
         if (changes_digest(*changed), digest) != (fields.changes, fields.digest):
             return "its list of variables and tables does not match its hash"

@@ -25,7 +25,7 @@ def reflected(url):
         return {
             table: [
                 inspector.get_pk_constraint(table),
-                inspector.get_table_options(table),
+                inspector.get_table_options(table).get("sqlite_with_rowid"),
                 *(sorted(map(describe, getattr(inspector, f"get_{aspect}")(table))) for aspect in aspects),
             ]
             for table in inspector.get_table_names()

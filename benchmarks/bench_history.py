@@ -1,0 +1,116 @@
+"""F2: loading a stored version, beside pyAgrum reading its file; and the cost of a long history."""
+
+import tempfile
+import time
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import pyagrum as gum
+
+from benchmarks.bench_formats import plain_file
+from benchmarks.figures import LARGE_NETWORKS, Figure, mean_and_worst
+from pgmstore import Store, TabularCPD, read
+from tests.data import network_path
+from tests.services import Postgres
+from tests.store.sql import query
+
+VERSIONS = 1000
+
+
+def stores():
+    """The name and the URL of an empty store on each database."""
+    with tempfile.TemporaryDirectory() as folder, Postgres() as postgres:
+        yield "SQLite", f"sqlite:///{folder}/store.db"
+        yield "PostgreSQL", postgres.create_database()
+
+
+def best_time(function, *arguments, seconds=0.2):
+    """The shortest of at least three calls, by the wall clock, so that a server's share counts."""
+    times = []
+    while len(times) < 3 or sum(times) < seconds:
+        start = time.perf_counter()
+        function(*arguments)
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def load_in_new_store(url, name):
+    with Store(url) as store:
+        return store.load(name)
+
+
+def loading(seed):
+    with tempfile.TemporaryDirectory() as folder:
+        paths = {name: plain_file(name, Path(folder)) for name in LARGE_NETWORKS}
+        models = {name: read(path) for name, path in paths.items()}
+        baseline = {name: best_time(gum.loadBN, str(path)) for name, path in paths.items()}
+    for database, url in stores():
+        with Store(url) as store:
+            for name, model in models.items():
+                store.commit(name, model)
+        assert all(load_in_new_store(url, name) == model for name, model in models.items())
+
+        def figures(what, url=url):
+            ratios = {name: baseline[name] / best_time(load_in_new_store, url, name) for name in models}
+            return list(mean_and_worst("F2", what, ratios, mean=5, worst=0.5))
+
+        yield from figures(f"Load, {database}, new Store and connection")
+        with Store(url) as other:  # whose connection the new ones borrow; they share no model with it
+            other.models()
+            yield from figures(f"Load, {database}, new Store beside an open one")
+
+
+def database_bytes(url):
+    if url.startswith("sqlite"):
+        return query(url, "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")[0][0]
+    return query(url, "SELECT pg_database_size(current_database())")[0][0]
+
+
+def edits(model, random):
+    """Each model has new numbers, at full precision, throughout one CPD of the model before."""
+    names = [name for name, states in model.variables.items() if len(states) > 1]
+    while True:
+        cpd = model.cpds[random.choice(names)]
+        values = random.dirichlet(np.ones(len(cpd.states)), cpd.values.shape[1]).T
+        model = model.replace(TabularCPD(cpd.variable, cpd.states, values, cpd.parents))
+        yield cpd.variable, model
+
+
+def long_history(seed):
+    munin = read(network_path("munin"))
+    for database, url in stores():
+        last_changed = dict.fromkeys(munin.variables, 1)
+        with Store(url) as store:
+            store.commit("munin", munin)
+            before = database_bytes(url)
+            for variable, model in islice(edits(munin, np.random.default_rng(seed)), VERSIONS - 1):
+                last_changed[variable] = store.commit("munin", model, f"Refit {variable}").number
+        growth = (database_bytes(url) - before) / (VERSIONS - 1) / 1000
+        where = f"{VERSIONS:,} versions of munin, {database}"
+        yield Figure("A1", f"{where}: growth a version", growth, at_most=10, unit=" KB")
+
+        answers = {}
+        for name, call, arguments in [
+            ("log", Store.log, ["munin"]),
+            ("log of one variable", Store.log, ["munin", variable]),
+            ("diff of first and last", Store.diff, ["munin@1", "munin"]),
+            ("blame", Store.blame, ["munin"]),
+            ("blame of one variable", Store.blame, ["munin", variable]),
+            ("verify", Store.verify, []),
+        ]:
+            with Store(url) as store:  # which has nothing cached
+                start = time.perf_counter()
+                answers[name] = call(store, *arguments)
+                seconds = time.perf_counter() - start
+            yield Figure(
+                "A1", f"{where}: {name}", seconds, at_most=None if name == "verify" else 1, unit=" s"
+            )
+        assert len(answers["log"]) == VERSIONS
+        assert {each.variable: each.version for each in answers["blame"]} == last_changed
+        changed = {name for name, number in last_changed.items() if number > 1}
+        assert {table.variable for table in answers["diff of first and last"].tables} == changed
+        assert answers["verify"]
+
+
+ROWS = {"F2": loading, "A1": long_history}
