@@ -135,7 +135,9 @@ def _require_drawable(nodes: int, edges: int) -> None:
 
 def _springs(edges: Collection[Edge]) -> str:
     """The settings of a spring layout. Where there are few edges, they bend around the nodes."""
-    return 'layout=neato overlap=vpsc sep="+12" pack=20' + (" splines=true" if len(edges) <= 150 else "")
+    return 'layout=neato mode=sgd overlap=vpsc sep="+12" pack=20' + (
+        " splines=true" if len(edges) <= 150 else ""
+    )
 
 
 def _layers(edges: Collection[tuple[object, object]], widest: int = MAX_LAYER) -> str:

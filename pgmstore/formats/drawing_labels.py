@@ -32,7 +32,7 @@ def clique_label(names: Sequence[str], remark: str = "") -> str:
     """Names in a few short lines, over a remark in small type."""
     per_line = max(1, 30 // (max(map(len, names)) + 2))
     lines = (names[start : start + per_line] for start in range(0, len(names), per_line))
-    label = "<br/>".join(", ".join(map(text, line)) for line in lines)
+    label = "<br/>".join(f" {', '.join(map(text, line))} " for line in lines)
     return f'<{label}<br/><font point-size="9" color="{FAINT}">{remark}</font>>' if remark else f"<{label}>"
 
 
