@@ -105,4 +105,4 @@ class Catalog:
 
 def _footprint(model: Network) -> int:
     """Roughly the bytes of a model in use: its cells as given, normalised and compiled, and their objects."""
-    return 16_000 + sum(4 * table.cells.nbytes + 3_000 for table in model.tables)
+    return 16_000 + sum(5 * table.cells.nbytes + 3_000 for table in model.tables)

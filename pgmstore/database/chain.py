@@ -73,7 +73,8 @@ def lock(connection: sa.Connection, model: str, create: bool = False) -> bool:
 
 def is_archived(connection: sa.Connection, model: str) -> bool:
     archivings = sa.select(entries.c.action).where(entries.c.model == model, entries.c.action.in_(ARCHIVINGS))
-    return connection.scalar(archivings.order_by(entries.c.position.desc()).limit(1)) == "archive"
+    last: str | None = connection.scalar(archivings.order_by(entries.c.position.desc()).limit(1))
+    return last == "archive"
 
 
 def require_unarchived(connection: sa.Connection, model: str) -> None:

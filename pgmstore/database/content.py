@@ -2,14 +2,14 @@
 
 import hashlib
 from collections.abc import Callable, Collection, Iterable, Mapping
-from typing import Any, Final, NamedTuple
+from typing import Any, Final, Literal, NamedTuple
 
 import msgspec
 import numpy as np
 import sqlalchemy as sa
 
 from pgmstore.database.schema import RowId, metadata
-from pgmstore.database.statements import Prepared, Reader, among, insert_new, insert_rows
+from pgmstore.database.statements import Prepared, Reader, among, insert_new, insert_rows, json_array
 from pgmstore.errors import InvalidModelError
 from pgmstore.model.annotations import Annotations
 from pgmstore.model.cpd import TabularCPD
@@ -60,24 +60,20 @@ annotations: Final = sa.Table(
     sa.Column("content", sa.Text, nullable=False),  # JSON
 )
 
-_VARIABLES: Final = Prepared(sa.select(variables.c.id, variables.c.name).where(among(variables.c.id, "ids")))
-_STATES: Final = Prepared(
-    sa.select(states.c.variable_id, states.c.name)
-    .where(among(states.c.variable_id, "ids"))
-    .order_by(states.c.variable_id, states.c.position)
+_STATE_NAMES: Final = json_array(states.c.name, states.c.variable_id == variables.c.id, states.c.position)
+_SCOPE_IDS: Final = json_array(scopes.c.variable_id, scopes.c.table_id == tables.c.id, scopes.c.position)
+_VARIABLES: Final = Prepared(
+    sa.select(variables.c.id, variables.c.name, _STATE_NAMES).where(among(variables.c.id, "ids"))
 )
 _TABLES: Final = Prepared(
-    sa.select(tables.c.id, tables.c.kind, tables.c.cells).where(among(tables.c.id, "ids"))
-)
-_SCOPES: Final = Prepared(
-    sa.select(scopes.c.table_id, scopes.c.variable_id)
-    .where(among(scopes.c.table_id, "ids"))
-    .order_by(scopes.c.table_id, scopes.c.position)
+    sa.select(tables.c.id, tables.c.kind, _SCOPE_IDS, tables.c.cells).where(among(tables.c.id, "ids"))
 )
 _ANNOTATIONS: Final = Prepared(
     sa.select(annotations.c.content).where(annotations.c.digest == sa.bindparam("digest"))
 )
 decode_cells: Final = msgspec.json.Decoder(list[float]).decode
+_decode_states: Final = msgspec.json.Decoder(tuple[str, ...]).decode
+_decode_ids: Final = msgspec.json.Decoder(list[int]).decode
 
 DAMAGE: Final = (LookupError, ValueError, TypeError, InvalidModelError)
 """What reading raises when rows have been altered or removed behind the store's back."""
@@ -109,22 +105,25 @@ def build_table(kind: str, scope: Variables, cells: Any) -> Table:
     return TabularCPD(name, own_states, np.reshape(cells, (len(own_states), -1)), Variables(parents))
 
 
-def kind_of(table: Table) -> str:
+def kind_of(table: Table) -> Literal["cpd", "factor"]:
     return "cpd" if isinstance(table, TabularCPD) else "factor"
 
 
 def read_variables(reader: Reader, ids: Collection[int]) -> dict[int, Variable]:
-    names = grouped(reader.fetch(_STATES, ids=ids))
-    return {id_: Variable(name, tuple(names[id_])) for id_, name in reader.fetch(_VARIABLES, ids=ids)}
+    return {
+        id_: Variable(name, _decode_states(names)) for id_, name, names in reader.fetch(_VARIABLES, ids=ids)
+    }
 
 
 def read_tables(reader: Reader, ids: Collection[int]) -> dict[int, Table]:
-    scope_rows = reader.fetch(_SCOPES, ids=ids)
-    found = read_variables(reader, {variable_id for _, variable_id in scope_rows})
-    scope_of = grouped((table_id, found[variable_id]) for table_id, variable_id in scope_rows)
+    """Unchecked: see `trusted_table`."""
+    rows = [
+        (id_, kind, _decode_ids(scope), cells) for id_, kind, scope, cells in reader.fetch(_TABLES, ids=ids)
+    ]
+    found = read_variables(reader, {variable_id for row in rows for variable_id in row[2]})
     return {
-        id_: trusted_table(kind == "cpd", scope_of.get(id_, ()), decode_cells(cells))
-        for id_, kind, cells in reader.fetch(_TABLES, ids=ids)
+        id_: trusted_table(kind == "cpd", list(map(found.__getitem__, scope)), decode_cells(cells))
+        for id_, kind, scope, cells in rows
     }
 
 

@@ -33,7 +33,7 @@ class Header(msgspec.Struct, forbid_unknown_fields=True):
 
 class DumpedTable(msgspec.Struct, forbid_unknown_fields=True):
     kind: Literal["cpd", "factor"]
-    scope: list[Variable]
+    scope: list[tuple[str, tuple[str, ...]]]
     cells: list[float]
 
 
@@ -130,7 +130,8 @@ def restore(connection: sa.Connection, header: Header, lines: Iterable[bytes]) -
         hashes = sa.select(entries.c.hash).where(entries.c.model == name).order_by(entries.c.position)
         stored[name] = list(connection.scalars(hashes))
 
-    added, seen = [], {}
+    added: list[Entry] = []
+    seen: dict[str, Head] = {}
     for number, text in _numbered(lines):
         try:
             line = msgspec.json.decode(text, type=Line)

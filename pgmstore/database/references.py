@@ -25,7 +25,9 @@ _MOVES: Final = (
     .where(_OF_MODEL, entries.c.alias == sa.bindparam("alias"))
     .order_by(entries.c.position.desc())
 )
-_ONE: Final = sa.literal_column("1")  # as a parameter, it would make PostgreSQL plan anew on each run
+_ONE: Final = sa.literal_column(
+    "1", sa.Integer
+)  # as a parameter, it would make PostgreSQL plan each run anew
 
 _NEWEST: Final = Prepared(_COMMITS.limit(_ONE))
 _NEWEST_AS_OF: Final = Prepared(_COMMITS.where(_BY_THEN).limit(_ONE))

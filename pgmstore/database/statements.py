@@ -7,7 +7,17 @@ from importlib import import_module
 from typing import Any, Final, NamedTuple, Protocol
 
 import msgspec
-from sqlalchemy import ColumnElement, Connection, Dialect, Float, Table, Text, TypeDecorator, bindparam
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Dialect,
+    Float,
+    Table,
+    Text,
+    TypeDecorator,
+    bindparam,
+    select,
+)
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
@@ -75,6 +85,28 @@ def among(column: ColumnElement[Any], values: Iterable[int] | Iterable[str] | st
     return _Among(column, bindparam(None, list(values), type_=_JsonList()))
 
 
+class _JsonArray(FunctionElement[str]):
+    type = Text()
+    inherit_cache = True
+
+
+@compiles(_JsonArray, "postgresql")
+def _json_array_on_postgresql(element: _JsonArray, compiler: SQLCompiler, **options: Any) -> str:
+    return f"array_to_json(ARRAY{compiler.process(element.clauses, **options)})::text"
+
+
+@compiles(_JsonArray)
+def _json_array_on_sqlite(element: _JsonArray, compiler: SQLCompiler, **options: Any) -> str:
+    return f"(SELECT json_group_array(item) FROM {compiler.process(element.clauses, **options)})"
+
+
+def json_array(
+    column: ColumnElement[Any], where: ColumnElement[bool], order: ColumnElement[Any]
+) -> ColumnElement[str]:
+    """A column of other rows as one JSON array, which is read much faster than the rows themselves."""
+    return _JsonArray(select(column.label("item")).where(where).order_by(order).scalar_subquery())
+
+
 def upsert(connection: Connection, table: Table) -> Any:
     """An INSERT that has the `on_conflict_...` methods."""
     return import_module(f"sqlalchemy.dialects.{connection.dialect.name}").insert(table)
@@ -120,6 +152,7 @@ class Prepared:
     def __init__(self, statement: Any) -> None:
         self.statement = statement
         self._compiled: dict[str, _Compiled] = {}
+        self._returns_rows = False
 
     def run(self, driver_connection: Any, dialect: Dialect, parameters: dict[str, Any]) -> list[Any]:
         """The rows, as tuples."""
@@ -128,7 +161,7 @@ class Prepared:
         for name, encode in encoders.items():
             values[name] = encode(values[name])
         cursor = driver_connection.execute(sql, values if order is None else [values[name] for name in order])
-        rows = cursor.fetchall() if self.statement.exported_columns else []
+        rows = cursor.fetchall() if self._returns_rows else []
         if not decoders:
             return rows
         rows = [list(row) for row in rows]
@@ -139,6 +172,7 @@ class Prepared:
 
     def _compile(self, dialect: Dialect) -> _Compiled:
         compiled = self.statement.compile(dialect=dialect)
+        self._returns_rows = len(self.statement.exported_columns) > 0
         binds = {name: bind for bind, name in compiled.bind_names.items()}
         encoders = {
             name: bind.type.dialect_impl(dialect).bind_processor(dialect) for name, bind in binds.items()

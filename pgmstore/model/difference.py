@@ -1,6 +1,7 @@
 """What differs in meaning between two models. Parents or states listed in another order are no change."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import repeat
 from typing import Any, Final, Literal, NamedTuple
 
 import msgspec
@@ -9,14 +10,14 @@ from numpy.typing import NDArray
 
 from pgmstore.model.annotations import Annotations, Note
 from pgmstore.model.network import Network
-from pgmstore.model.pairing import cells_at, child_of, pair_tables, same_meaning
-from pgmstore.model.table import Floats, Table, assignment_at
+from pgmstore.model.pairing import cells_at, child_of, pair_tables, same_meaning, strides
+from pgmstore.model.table import Floats, Table
 from pgmstore.model.variables import Variables
 
 _NAMES_IN_SUMMARY: Final = 3
 
 
-class CellChange(msgspec.Struct, frozen=True):
+class CellChange(msgspec.Struct, frozen=True, gc=False):
     """`old` is None for a cell that was added, and `new` for one that was removed."""
 
     variable: str | None
@@ -92,7 +93,7 @@ class Difference(msgspec.Struct, frozen=True):
             "removed factor": [table.name for table in factors if table.change == "removed"],
         }
         parts = [f"now a {self.kinds[1].title()} network"] if self.kinds[0] != self.kinds[1] else []
-        parts += [_listed(*what.split(), names) for what, names in lists.items() if names]
+        parts += [_listed(what, names) for what, names in lists.items() if names]
         parts += [summarize_cells(changed)] if changed else []
         parts += ["changed annotations"] if self.annotations else []
         return "; ".join(parts)
@@ -189,16 +190,31 @@ def _uncovered(table: Table, wider: Table) -> NDArray[np.bool_]:
 def _largest_first(groups: list[Cells], limit: int | None) -> list[CellChange]:
     if not groups or limit == 0:
         return []
-    owners = np.repeat(np.arange(len(groups)), [len(group.positions) for group in groups])
-    positions, old, new = (np.concatenate(column) for column in list(zip(*groups, strict=True))[1:])
-    order = np.argsort(-np.abs(new - old), kind="stable")[:limit]  # NaN sorts last
-    tables = (groups[owner].table for owner in owners[order].tolist())
-    return [
-        CellChange(child_of(table), assignment_at(table.scope, position), before, after)
-        for table, position, before, after in zip(
-            tables, positions[order].tolist(), _or_none(old[order]), _or_none(new[order]), strict=True
+    sizes = np.concatenate([np.abs(group.new - group.old) for group in groups])
+    order = np.argsort(-sizes, kind="stable")[:limit]  # NaN sorts last
+    chosen = np.sort(order)
+    starts = np.cumsum([0, *(len(group.positions) for group in groups)])
+    listed = [
+        cell
+        for group, start, own in zip(
+            groups, starts, np.split(chosen, chosen.searchsorted(starts[1:])), strict=False
         )
+        if len(own)
+        for cell in _cell_changes(group, own - start)
     ]
+    return [listed[place] for place in chosen.searchsorted(order).tolist()]
+
+
+def _cell_changes(group: Cells, which: NDArray[np.intp]) -> Iterator[CellChange]:
+    scope, positions = group.table.scope, group.positions[which]
+    columns = [
+        [states[place] for place in (positions // stride % len(states)).tolist()]
+        for states, stride in zip(scope.values(), strides(scope), strict=True)
+    ]
+    rows = zip(*columns, strict=True) if columns else [()]
+    assignments = (dict(zip(scope, row, strict=False)) for row in rows)
+    variable = repeat(child_of(group.table))
+    return map(CellChange, variable, assignments, _or_none(group.old[which]), _or_none(group.new[which]))
 
 
 def _or_none(values: Floats) -> Iterable[float | None]:
@@ -232,7 +248,8 @@ def _changed_notes(old: Annotations, new: Annotations) -> Iterator[NoteChange]:
                 yield NoteChange(variable, field, getattr(before, field), getattr(after, field))
 
 
-def _listed(verb: str, noun: str, names: Sequence[str]) -> str:
+def _listed(what: str, names: Sequence[str]) -> str:
+    verb, noun = what.split()
     if len(names) > _NAMES_IN_SUMMARY:
         return f"{verb} {_counted(len(names), noun)}"
     return f"{verb} {noun}{'s' * (len(names) > 1)} {', '.join(names)}"

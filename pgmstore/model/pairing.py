@@ -70,7 +70,8 @@ def same_meaning(old: Table, new: Table) -> bool:
 
 def strides(scope: Variables) -> list[int]:
     """How many cells apart each variable's neighbouring states lie."""
-    return [math.prod(scope.sizes[position + 1 :]) for position in range(len(scope))]
+    sizes = list(map(len, scope.values()))
+    return [math.prod(sizes[position + 1 :]) for position in range(len(sizes))]
 
 
 def _meaning(table: Table) -> Hashable:
