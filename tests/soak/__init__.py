@@ -1,0 +1,1 @@
+"""Many jobs from several clients, while workers, clients, Redis and PostgreSQL fail at random."""
