@@ -1,4 +1,4 @@
-# PostgreSQL, Redis, the schema and workers. Choose the two passwords first, of letters and digits:
+# PostgreSQL, Redis, the schema, workers and the server. Choose the two passwords first, of letters and digits:
 #
 #   printf 'POSTGRES_PASSWORD=%s\nREDIS_PASSWORD=%s\n' "$(openssl rand -hex 16)" "$(openssl rand -hex 16)" > .env
 #   docker compose up --wait
@@ -62,6 +62,17 @@ services:
       <<: *checks
       interval: 20s
       test: [CMD-SHELL, 'pgmstore status | grep -q "^$$(uname -n):"']
+
+  server:
+    <<: *pgmstore
+    restart: unless-stopped
+    command: [serve, --host, 0.0.0.0, --port, "8000"]
+    ports: ["127.0.0.1:${HTTP_PORT:-8000}:8000"]
+    depends_on:
+      migrate: { condition: service_completed_successfully }
+    healthcheck:
+      <<: *checks
+      test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:8000/health/ready')"]
 
 volumes:
   database:

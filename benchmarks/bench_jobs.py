@@ -22,9 +22,9 @@ from tests.services import Postgres, Redis
 from tests.workers import Worker
 
 MILLION_JOBS = """
-INSERT INTO pgm_tasks (id, model, version, kind, operation, share, state, rank, claims, worker,
+INSERT INTO pgm_tasks (id, model, version, kind, operation, share, state, rank, ticket, worker,
                        started_at, finished_at, key, engine, release)
-SELECT n, model, version, kind, operation, md5(n::text), state, rank, claims, worker,
+SELECT n, model, version, kind, operation, md5(n::text), state, rank, ticket, worker,
        started_at, finished_at, encode(sha256(n::text::bytea), 'hex'), engine, release
 FROM pgm_tasks, generate_series(-1000000, -1) AS n;
 

@@ -18,10 +18,11 @@ PASSWORDS = {"POSTGRES_PASSWORD": "first", "REDIS_PASSWORD": "second"}
 
 
 def compose_config(variables):
+    """Variables in the environment win over a developer's .env file."""
     for compose in (["docker", "compose"], ["docker-compose"]):
         if shutil.which(compose[0]) and not subprocess.run([*compose, "version"], capture_output=True).returncode:
             env = {"PATH": os.environ["PATH"], "HOME": str(Path.home()), **variables}
-            command = [*compose, "--env-file", os.devnull, "config"]
+            command = [*compose, "config"]
             return subprocess.run(command, cwd=ROOT, env=env, capture_output=True, text=True)
     stop = pytest.fail if os.environ.get("CI") else pytest.skip
     return stop("Docker Compose is missing: run tests/install-services.sh.")

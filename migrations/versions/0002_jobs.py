@@ -36,7 +36,7 @@ def upgrade() -> None:
     if op.get_context().dialect.name == "postgresql":
         # Compressing a result of a few kilobytes takes longer than computing it.
         op.execute("ALTER TABLE pgm_results SET (toast_tuple_target = 8160)")
-        # Claims step over the queue's dead index entries, however large the table of finished tasks has grown.
+        # Claims step over dead index entries, so vacuum often, however many finished tasks there are.
         op.execute(
             "ALTER TABLE pgm_tasks SET (autovacuum_vacuum_scale_factor = 0.01, "
             "autovacuum_vacuum_threshold = 2000, vacuum_index_cleanup = on)"
@@ -71,7 +71,7 @@ def _create_tasks() -> None:
         sa.Column("rank", sa.Integer(), nullable=False),
         sa.Column("ready_at", TIME),
         sa.Column("alone", sa.Boolean(), server_default=sa.false(), nullable=False),
-        sa.Column("claims", sa.Integer(), server_default="0", nullable=False),
+        sa.Column("ticket", sa.BigInteger()),
         sa.Column("failures", sa.Integer(), server_default="0", nullable=False),
         sa.Column("worker", sa.Text()),
         sa.Column("started_at", TIME),
@@ -110,7 +110,7 @@ def _create_tasks() -> None:
     op.create_table(
         "pgm_attempts",
         sa.Column("task", ROW_ID, nullable=False),
-        sa.Column("claim", sa.Integer(), nullable=False),
+        sa.Column("ticket", sa.BigInteger(), nullable=False),
         sa.Column("worker", sa.Text(), nullable=False),
         sa.Column("started_at", TIME, nullable=False),
         sa.Column("ended_at", TIME, nullable=False),
@@ -119,7 +119,7 @@ def _create_tasks() -> None:
         sa.ForeignKeyConstraint(
             ["task"], ["pgm_tasks.id"], name=op.f("pgm_attempts_task_fk"), ondelete="CASCADE"
         ),
-        sa.PrimaryKeyConstraint("task", "claim", name=op.f("pgm_attempts_pk")),
+        sa.PrimaryKeyConstraint("task", "ticket", name=op.f("pgm_attempts_pk")),
     )
 
 

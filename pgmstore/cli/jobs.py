@@ -145,6 +145,8 @@ def wait(
     json: Json = False,
 ) -> None:
     """Wait for a job, and print its result. The exit status is 1 unless it succeeds."""
+    from pgmstore.cli.results import print_result
+
     with open_store() as store:
         job = store.job(id)
         result = job.result(timeout)
@@ -156,7 +158,7 @@ def wait(
         if json:
             print_json(job.view())
         elif not output:
-            say(result)
+            print_result(result)
 
 
 @jobs.command()

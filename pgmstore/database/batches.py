@@ -15,6 +15,8 @@ from pgmstore.database.connection import Database
 Item = TypeVar("Item")
 
 _SLICE: Final = 2_000
+_BRIEF: Final = "SELECT set_config('idle_in_transaction_session_timeout', '10s', true)"
+_NO_FLUSH: Final = "set_config('synchronous_commit', 'off', true)"
 
 
 class _Json(sa.TypeDecorator[Any]):
@@ -48,6 +50,22 @@ def _given_on_sqlite(table: _Given, compiler: SQLCompiler, **options: Any) -> st
     return f"(SELECT {columns} FROM json_each({table.parameter(compiler)})) AS {table.name}"
 
 
+class _Unflushed(sa.ColumnElement[bool]):
+    inherit_cache = True
+
+
+@compiles(_Unflushed)
+def _unflushed(element: _Unflushed, compiler: SQLCompiler, **options: Any) -> str:
+    return f"(SELECT {_NO_FLUSH}) IS NOT NULL" if compiler.dialect.name == "postgresql" else "true"
+
+
+UNFLUSHED: Final = _Unflushed()
+"""A condition that holds, and lets PostgreSQL commit the statement without waiting for the disk.
+
+A crash in the next moments may undo the commit, unless a later one, from any session, has waited.
+"""
+
+
 def given(like: sa.Table, *names: str) -> sa.TableClause:
     """A table with some of the columns of another. Its rows are the Structs in the parameter `given`."""
     return _Given("given", *(sa.column(name, like.c[name].type) for name in names))
@@ -71,9 +89,12 @@ def slices(items: Sequence[Item]) -> Iterator[Sequence[Item]]:
 
 
 @contextmanager
-def brief_write(database: Database) -> Iterator[sa.Connection]:
-    """A transaction that PostgreSQL ends if its process freezes, so that the rows it locked are freed."""
+def brief_write(database: Database, flush: bool = True) -> Iterator[sa.Connection]:
+    """A transaction that PostgreSQL ends if its process freezes, so that the rows it locked are freed.
+
+    Without `flush` its commit does not wait for the disk. See `UNFLUSHED`.
+    """
     with database.write() as connection:
         if not database.is_sqlite:
-            connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '10s'")
+            connection.exec_driver_sql(_BRIEF if flush else f"{_BRIEF}, {_NO_FLUSH}")
         yield connection

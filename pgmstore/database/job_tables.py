@@ -48,8 +48,8 @@ tasks: Final = sa.Table(
     sa.Column("rank", sa.Integer, nullable=False),
     sa.Column("ready_at", UtcTime),
     sa.Column("alone", sa.Boolean, nullable=False, server_default=sa.false()),
-    # The current or the last attempt. `claims` only grows, and tells a worker whether the task is still its own.
-    sa.Column("claims", sa.Integer, nullable=False, server_default="0"),
+    # The current or the last attempt. `ticket` is random, and tells a worker whether the task is still its own.
+    sa.Column("ticket", sa.BigInteger),
     sa.Column("failures", sa.Integer, nullable=False, server_default="0"),
     sa.Column("worker", sa.Text),
     sa.Column("started_at", UtcTime),
@@ -78,14 +78,14 @@ tasks: Final = sa.Table(
     _partial_index("pgm_tasks_expiry_index", "expires_at", where="expires_at IS NOT NULL"),
     _partial_index("pgm_tasks_parts_index", "parent", "position", where="parent IS NOT NULL"),
     _partial_index("pgm_tasks_failed_index", "id", where="state = 'failed'"),
-    sqlite_autoincrement=True,  # or a frozen worker could mistake a new task for its own, which was pruned
+    sqlite_autoincrement=True,  # never the id of a pruned task, which a handle on a job may still hold
 )
 
 attempts: Final = sa.Table(
     "pgm_attempts",  # those that did not end their task: the one that does stays on the task's row
     metadata,
     sa.Column("task", RowId, sa.ForeignKey(tasks.c.id, ondelete="CASCADE"), primary_key=True),
-    sa.Column("claim", sa.Integer, primary_key=True),
+    sa.Column("ticket", sa.BigInteger, primary_key=True),
     sa.Column("worker", sa.Text, nullable=False),
     sa.Column("started_at", UtcTime, nullable=False),
     sa.Column("ended_at", UtcTime, nullable=False),

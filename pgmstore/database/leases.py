@@ -1,9 +1,10 @@
 """Taking tasks from the queue, holding on to them, and putting them back.
 
-Only the database's clock decides when a lease has run out. Every write of a worker names the claim under
-which it holds the task, so a worker that lost its lease, and does not know it yet, changes nothing.
+Only the database's clock decides when a lease has run out. Every write of a worker names the ticket under
+which it claimed the task, so a worker that lost its lease, and does not know it yet, changes nothing.
 """
 
+import secrets
 from collections.abc import Collection, Sequence
 from datetime import datetime
 from functools import cache
@@ -11,7 +12,7 @@ from typing import Any, Final, Literal, NamedTuple
 
 import sqlalchemy as sa
 
-from pgmstore.database.batches import brief_write
+from pgmstore.database.batches import UNFLUSHED, brief_write
 from pgmstore.database.connection import Database
 from pgmstore.database.job_tables import attempts, in_state, tasks, word
 from pgmstore.database.statements import Prepared, among, now
@@ -21,7 +22,7 @@ class Claim(NamedTuple):
     """A task, as the worker that has claimed it sees it. The fields are columns of its row."""
 
     id: int
-    claims: int
+    ticket: int
     rank: int
     model: str
     version: int
@@ -49,7 +50,7 @@ class Overdue(NamedTuple):
 
 _LEASE_END: Final = now(sa.bindparam("lease", type_=sa.Double))
 _IS_HELD: Final = sa.and_(
-    tasks.c.id == sa.bindparam("task"), tasks.c.claims == sa.bindparam("claim"), in_state("running")
+    tasks.c.id == sa.bindparam("task"), tasks.c.ticket == sa.bindparam("claim"), in_state("running")
 )
 _RENEW: Final = Prepared(tasks.update().where(_IS_HELD).values(expires_at=_LEASE_END).returning(tasks.c.id))
 _REPLACE_OPERATION: Final = Prepared(
@@ -69,10 +70,11 @@ def claim(
 ) -> list[Claim]:
     """The next tasks in the queue: one that must run alone, or up to `most` that need not.
 
-    With `only`, they are among those tasks and their parts.
+    With `only`, they are among those tasks and their parts. A claim does not wait for the disk: if a crash
+    undoes it, the tasks are queued as before and the ticket is void.
     """
     statement = _claim_statement(most, only is not None, alone_too)
-    rows = database.execute(statement, name=worker, lease=lease, only=only)
+    rows = database.execute(statement, name=worker, claim=secrets.randbits(63), lease=lease, only=only)
     return sorted(map(Claim._make, rows), key=lambda task: (task.rank, task.id))
 
 
@@ -96,10 +98,10 @@ def _claim_statement(most: int, is_restricted: bool, alone_too: bool) -> Prepare
     chosen = sa.select(placed.c.id).where((placed.c.place == 1) | (placed.c.loners == 0))
     return Prepared(
         tasks.update()
-        .where(tasks.c.id.in_(chosen))
+        .where(tasks.c.id.in_(chosen), UNFLUSHED)
         .values(
             state=word("running"),
-            claims=tasks.c.claims + 1,
+            ticket=sa.bindparam("claim"),
             worker=sa.bindparam("name"),
             started_at=now(),
             expires_at=_LEASE_END,
@@ -110,11 +112,11 @@ def _claim_statement(most: int, is_restricted: bool, alone_too: bool) -> Prepare
 
 def renew(database: Database, task: Claim, lease: float) -> bool:
     """False if the task was cancelled, or is another worker's by now."""
-    return bool(database.execute(_RENEW, task=task.id, claim=task.claims, lease=lease))
+    return bool(database.execute(_RENEW, task=task.id, claim=task.ticket, lease=lease))
 
 
 def replace_operation(database: Database, task: Claim, text: str) -> None:
-    database.execute(_REPLACE_OPERATION, task=task.id, claim=task.claims, text=text)
+    database.execute(_REPLACE_OPERATION, task=task.id, claim=task.ticket, text=text)
 
 
 def overdue(database: Database) -> list[Overdue]:
@@ -122,13 +124,9 @@ def overdue(database: Database) -> list[Overdue]:
 
 
 def held(claims: Sequence[Claim]) -> sa.ColumnElement[bool]:
-    """Whether a row is one of these tasks, and still running under the same claim."""
-    pairs = [(task.id, task.claims) for task in claims]
-    return sa.and_(
-        among(tasks.c.id, [task.id for task in claims]),
-        sa.tuple_(tasks.c.id, tasks.c.claims).in_(pairs),
-        in_state("running"),
-    )
+    """Whether a row is one of these tasks, which were claimed together, and still running under their ticket."""
+    ids = [task.id for task in claims]
+    return sa.and_(among(tasks.c.id, ids), tasks.c.ticket == claims[0].ticket, in_state("running"))
 
 
 def held_by(worker: str) -> sa.ColumnElement[bool]:
@@ -166,7 +164,7 @@ def put_back(
 def record_attempts(connection: sa.Connection, ids: Sequence[int], outcome: str, cause: str | None) -> None:
     """Copy the current attempt of each task from its row, before that is cleared."""
     ending = (now(), sa.literal(outcome), sa.literal(cause, sa.Text))
-    current = sa.select(tasks.c.id, tasks.c.claims, tasks.c.worker, tasks.c.started_at, *ending)
+    current = sa.select(tasks.c.id, tasks.c.ticket, tasks.c.worker, tasks.c.started_at, *ending)
     connection.execute(
         attempts.insert().from_select(attempts.c.keys(), current.where(among(tasks.c.id, ids)))
     )

@@ -25,7 +25,6 @@ class Verdict(msgspec.Struct, frozen=True, gc=False):
     """What a task's row says once it has succeeded or failed."""
 
     id: int
-    claims: int
     state: str
     worker: str | None
     key: str | None = None
@@ -47,8 +46,8 @@ _VERDICTS: Final = given(tasks, *Verdict.__struct_fields__)
 _FINISH: Final = (
     tasks.update()
     .where(among(tasks.c.id, "ids"), tasks.c.id == _VERDICTS.c.id)
-    .where(tasks.c.claims == _VERDICTS.c.claims, in_state("running"))
-    .values({column.name: column for column in _VERDICTS.c if column.name not in ("id", "claims")})
+    .where(tasks.c.ticket == sa.bindparam("claim"), in_state("running"))
+    .values({column.name: column for column in _VERDICTS.c if column.name != "id"})
     .values(finished_at=now(), expires_at=None, release=__version__)
     .returning(tasks.c.id)
 )
@@ -70,19 +69,17 @@ _READ_PARTS: Final = Prepared(
 
 
 def finish(
-    database: Database, verdicts: Sequence[Verdict], results: dict[int, NewResult], parent: int | None
+    database: Database, claim: Claim, verdicts: Sequence[Verdict], results: dict[int, NewResult]
 ) -> list[int]:
-    """End those tasks that are still held under their claims, and return their ids.
-
-    A part, which has a `parent`, comes alone.
-    """
+    """End those tasks that are still held under the ticket of `claim`, and return their ids. A part comes alone."""
+    parent = claim.parent
     with brief_write(database) as connection:
         if parent is not None:
             connection.execute(
                 sa.select(tasks.c.id).where(tasks.c.id == parent).with_for_update(key_share=True)
             )
         ids = list(
-            connection.scalars(_FINISH, {"given": verdicts, "ids": [verdict.id for verdict in verdicts]})
+            connection.scalars(_FINISH, {"claim": claim.ticket, "given": verdicts, "ids": [verdict.id for verdict in verdicts]})
         )
         if new := [results[task] for task in ids if task in results]:
             write_results(connection, new)

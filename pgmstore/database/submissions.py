@@ -68,15 +68,18 @@ def find_idempotency(database: Database, key: str) -> Idempotency | None:
 
 
 def record_jobs(
-    database: Database, submission: Submission, new: Sequence[NewJob], idempotency: Idempotency | None
+    database: Database, submission: Submission, new: Sequence[NewJob], idempotency: Idempotency | None, flush: bool
 ) -> None:
-    """Insert all of the jobs or none, and set their `task`. Raises `IntegrityError` if the key is taken."""
+    """Insert all of the jobs or none, and set their `task`. Raises `IntegrityError` if the key is taken.
+
+    Without `flush`, jobs that have tasks are safe from a crash only a moment later, or once they have ended.
+    """
     common = submission._asdict()
     needed = {job.share: job for job in new if job.share}
     if len(new) == 1 and not needed and not idempotency:
         database.execute(_INSERT_HITS, given=new, **common)
         return
-    with brief_write(database) as connection:
+    with brief_write(database, flush or not needed) as connection:
         task_of = _tasks_for(connection, submission, needed)
         for some in slices(new):
             for job in some:

@@ -20,7 +20,7 @@ from pgmstore.errors import (
     error_from_code,
 )
 from pgmstore.jobs.hub import Hub
-from pgmstore.jobs.keys import is_job_id
+from pgmstore.jobs.keys import NoSuchJobError, is_job_id
 from pgmstore.jobs.terms import Terms
 from pgmstore.operations import decode_operation
 from pgmstore.operations.base import Operation, Result
@@ -78,7 +78,7 @@ class Job(Generic[Result]):
             return self._ending.state
         for handle in job_records.read_handles(self._hub.database, [self.id]):
             return handle.state
-        raise no_such_job(self.id)
+        raise NoSuchJobError(self.id)
 
     @property
     def operation(self) -> Operation[Result]:
@@ -102,7 +102,7 @@ class Job(Generic[Result]):
         """As `wait`, for asyncio. Any number of waiters share one thread and one connection."""
         import asyncio
 
-        _check_timeout(timeout)
+        check_timeout(timeout)
         if not (self._ending or self._has_ended):
             wait = _watch([self])
             try:
@@ -161,7 +161,7 @@ class Job(Generic[Result]):
         """Who asked what and when, what computed it, and every attempt."""
         if record := job_records.read_record(self._hub.database, self.id):
             return record
-        raise no_such_job(self.id)
+        raise NoSuchJobError(self.id)
 
     def view(self) -> JobView:
         """The job as it is now. Once it is known to have ended, this reads nothing."""
@@ -202,10 +202,6 @@ def load_result(hub: Hub, operation: Operation[Result], value: str) -> Result:
     return operation.unpack(hub.shelf).load(msgspec.json.decode(value))
 
 
-def no_such_job(job: object) -> NotFoundError:
-    return NotFoundError(f"There is no job {str(job)[:100]!r}. `pgmstore jobs list` shows those on record.")
-
-
 def find_jobs(hub: Hub, ids: Sequence[str]) -> list[Job[Any]]:
     """Handles on jobs that any process submitted, in the order given."""
     handles = job_records.read_handles(hub.database, list(filter(is_job_id, ids)))
@@ -221,13 +217,13 @@ def find_jobs(hub: Hub, ids: Sequence[str]) -> list[Job[Any]]:
         for job, model, version, operation, task, state in handles
     }
     if missing := [job for job in ids if job not in found]:
-        raise no_such_job(missing[0])
+        raise NoSuchJobError(missing[0])
     return [found[job] for job in ids]
 
 
 def wait_for(jobs: Sequence[Job[Any]], timeout: float | None) -> list[Job[Any]]:
     """Wait until the jobs, which are of one store, have ended. Returns those that had not in time."""
-    _check_timeout(timeout)
+    check_timeout(timeout)
     if running := [job for job in jobs if not (job._ending or job._has_ended)]:
         wait = _watch(running)
         try:
@@ -269,10 +265,10 @@ def _look(jobs: Sequence[Job[Any]]) -> list[Job[Any]]:
     for job in unknown:
         job._ending = job._ending or endings.get(job.id)
         if job._has_ended and not job._ending:
-            raise no_such_job(job.id)
+            raise NoSuchJobError(job.id)
     return [job for job in unknown if not job._ending]
 
 
-def _check_timeout(timeout: object) -> None:
+def check_timeout(timeout: object) -> None:
     if timeout is not None and (not isinstance(timeout, int | float) or math.isnan(timeout)):
         raise InvalidQueryError(f"timeout must be a number of seconds or None, not {timeout!r}.")

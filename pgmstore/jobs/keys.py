@@ -6,7 +6,17 @@ import re
 import time
 from typing import Final
 
+from pgmstore.errors import NotFoundError
+
 _JOB_ID: Final = re.compile("[0-9a-f]{32}")
+
+
+class NoSuchJobError(NotFoundError):
+    def __init__(self, job: object) -> None:
+        super().__init__(f"There is no job {str(job)[:100]!r}. `pgmstore jobs list` shows those on record.")
+
+    def __reduce__(self) -> tuple[type[NotFoundError], tuple[str]]:
+        return NotFoundError, (str(self),)
 
 
 def result_key(digest: str, engine: str, operation: bytes, salt: str = "") -> str:

@@ -59,13 +59,13 @@ class Ledger:
             match outcome:
                 case Succeeded(result, engine):
                     verdicts.append(
-                        Verdict(task.id, task.claims, "succeeded", self._worker, result.key, engine)
+                        Verdict(task.id, "succeeded", self._worker, result.key, engine)
                     )
                     results[task.id] = result
                 case Failed(error):
                     worker, message = None if is_spent(task) else self._worker, _storable(str(error))
                     verdicts.append(
-                        Verdict(task.id, task.claims, "failed", worker, None, None, error.code, message)
+                        Verdict(task.id, "failed", worker, None, None, error.code, message)
                     )
                 case Faulted(cause):
                     delay = FIRST_BACK_OFF * 2**task.failures if task.failures + 1 < MAX_ATTEMPTS else 0.0
@@ -76,10 +76,10 @@ class Ledger:
                     outcomes.split(self._database, task, parts, task.time_limit and task.time_limit - seconds)
                     self._on_queued(len(parts))
         if verdicts:
-            parent = entries[0].task.parent
-            ended = outcomes.finish(self._database, verdicts, results, parent)
+            first = entries[0].task
+            ended = outcomes.finish(self._database, first, verdicts, results)
             written.update(ended)
-            self._on_ended(ended if parent is None else [parent])
+            self._on_ended(ended if first.parent is None else [first.parent])
         self._log([entry for entry in entries if entry.task.id in written])
 
     def hand_back(self, tasks: Sequence[Claim], cause: str | None = None) -> None:

@@ -1,6 +1,7 @@
 """From requests to jobs: pin the version, look in the cache, commit the rows, then wake the workers."""
 
 import hashlib
+import time
 from collections.abc import Sequence
 from typing import Any, Final, NamedTuple
 
@@ -14,15 +15,17 @@ from pgmstore.database.submissions import Idempotency, NewJob, Submission, find_
 from pgmstore.database.versions import Version
 from pgmstore.errors import ConflictError, InvalidQueryError
 from pgmstore.jobs.hub import Hub
-from pgmstore.jobs.job import Job, find_jobs
-from pgmstore.jobs.keys import job_ids_from, new_job_ids, result_key
+from pgmstore.jobs.job import Job, check_timeout, find_jobs, load_result
+from pgmstore.jobs.keys import NoSuchJobError, job_ids_from, new_job_ids, result_key
 from pgmstore.jobs.terms import Terms
 from pgmstore.operations import KINDS, encode_operation
-from pgmstore.operations.base import Operation
+from pgmstore.operations.base import Operation, Result
 from pgmstore.settings import default_author
 
 MAX_OPERATIONS: Final = 1_000_000
 MAX_OPERATION_BYTES: Final = 16 * 2**20
+
+_FLUSHED_WITHIN: Final = 1.0  # PostgreSQL's own background writer needs 0.6 s at most
 
 
 class Request(NamedTuple):
@@ -71,9 +74,28 @@ def submit(hub: Hub, ref: str | Version, operations: Sequence[Operation[Any]], t
         raise
 
 
-def look_up(hub: Hub, request: Request) -> str | None:
-    """The result, if the cache has it."""
-    return read_result(hub.database, request.key) if request.operation.reusable() else None
+def run(
+    hub: Hub, ref: str | Version, operation: Operation[Result], terms: Terms, timeout: float | None, record: bool
+) -> Result:
+    """Submit and wait.
+
+    The commit that ends the job puts its submission on disk too, so this waits for the disk once. If a crash
+    of the database undoes the submission first, it is made again.
+    """
+    check_timeout(timeout)
+    if not (record or terms.idempotency_key or terms.replay_of):
+        (request,) = prepare(hub, hub.catalog.resolve(ref, terms.as_of), [operation])
+        if request.operation.reusable() and (value := read_result(hub.database, request.key)):
+            return load_result(hub, request.operation, value)  # type: ignore[no-any-return]
+    start = time.monotonic()
+    terms.flush = timeout is not None and timeout < _FLUSHED_WITHIN  # a `TimeoutError` names the job
+    job: Job[Result] = submit(hub, ref, [operation], terms)[0]
+    try:
+        return job.result(timeout)
+    except NoSuchJobError:
+        terms.flush = True
+        job = submit(hub, ref, [operation], terms)[0]
+        return job.result(timeout and max(0.0, start + timeout - time.monotonic()))
 
 
 def enqueue(
@@ -112,7 +134,7 @@ def enqueue(
         idempotency = Idempotency(terms.idempotency_key, _content(ref, requests, terms), ids[0])
     misses = sum(job.share is not None for job in new)
     waker = hub.waker if misses else None  # a malformed broker URL is refused before anything is written
-    record_jobs(hub.database, submission, new, idempotency)
+    record_jobs(hub.database, submission, new, idempotency, terms.flush)
     if waker:
         waker.wake(misses)
     return [

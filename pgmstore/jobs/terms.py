@@ -44,6 +44,8 @@ class Terms(msgspec.Struct, kw_only=True):
     replay_of: str | None = None
     """The job that this one checks. A replay ignores the cache, and does not count as an answer given."""
     retry_of: str | None = None
+    flush: bool = True
+    """False if nobody learns the job's id before it has ended, so that its submission need not wait for the disk."""
 
     def __post_init__(self) -> None:
         if self.memory is not None or self.time_limit is not None:

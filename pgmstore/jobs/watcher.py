@@ -18,8 +18,9 @@ from pgmstore.database.connection import Database
 from pgmstore.database.job_records import Ending, missing_jobs, read_endings
 from pgmstore.database.notifications import Listener
 from pgmstore.database.workers import is_any_alive
-from pgmstore.errors import NotFoundError, UnavailableError
+from pgmstore.errors import UnavailableError
 from pgmstore.jobs.crew import Crew
+from pgmstore.jobs.keys import NoSuchJobError
 
 NO_WORKER: Final = "No worker is running: start one with `pgmstore worker`."
 
@@ -199,7 +200,7 @@ class Watcher:
         for wait, job in slow.items():
             if job in missing:
                 with suppress(InvalidStateError):
-                    wait.set_exception(NotFoundError(f"The record of the job {job} has been pruned."))
+                    wait.set_exception(NoSuchJobError(job))
         is_stalled = self._crew is None and not is_any_alive(self._database)
         if is_stalled and not self._has_warned:
             log.warning("Still waiting. %s", NO_WORKER)

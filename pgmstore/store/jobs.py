@@ -12,8 +12,8 @@ from pgmstore.database.versions import Version
 from pgmstore.errors import InvalidQueryError, suggest
 from pgmstore.jobs import submit
 from pgmstore.jobs.hub import Hub
-from pgmstore.jobs.job import Job, find_jobs, load_result, no_such_job, require_ended
-from pgmstore.jobs.keys import is_job_id
+from pgmstore.jobs.job import Job, find_jobs, require_ended
+from pgmstore.jobs.keys import NoSuchJobError, is_job_id
 from pgmstore.jobs.terms import MAX_LABEL, Options, Terms, checked_tag
 from pgmstore.operations.base import Operation, Result
 from pgmstore.store.cases import CaseCalls
@@ -60,21 +60,12 @@ class JobCalls(CaseCalls):
         **options: Unpack[Options],
     ) -> Result:
         """Submit and wait. With `record=False`, an answer from the cache leaves no job on record."""
-        hub, terms = self._hub, Terms(**options)
-        if record or terms.idempotency_key or terms.replay_of:
-            job: Job[Result] = submit.submit(hub, ref, [operation], terms)[0]
-            return job.result(timeout)
-        version = self._catalog.resolve(ref, terms.as_of)
-        (request,) = submit.prepare(hub, version, [operation])
-        if (value := submit.look_up(hub, request)) is not None:
-            return load_result(hub, request.operation, value)  # type: ignore[no-any-return]
-        job = submit.enqueue(hub, ref, version, [request], terms)[0]
-        return job.result(timeout)
+        return submit.run(self._hub, ref, operation, Terms(**options), timeout, record)
 
     def job(self, id: str) -> Job[Any]:
         """The job with this id, whichever process submitted it."""
         if not isinstance(id, str):
-            raise no_such_job(id)
+            raise NoSuchJobError(id)
         return find_jobs(self._hub, [id.strip().lower()])[0]
 
     def jobs(
