@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Hashable
+from functools import cached_property
 from typing import Final
 
 import numpy as np
@@ -12,29 +13,26 @@ from pgmstore.inference.elimination import VariableElimination
 from pgmstore.inference.engine import Task
 from pgmstore.inference.exact import ExactEngine, Solution, join_groups
 from pgmstore.inference.kernels.answering import CELLS, LOG_WEIGHT, SECONDS, Means, answer_rows
-from pgmstore.inference.kernels.compilation import Floats, Ints
+from pgmstore.inference.kernels.compilation import Floats, Ints, compiled_for
+from pgmstore.inference.kernels.pruning import Question
 from pgmstore.inference.packing import pack
 from pgmstore.inference.pieces import run_pieces
-from pgmstore.inference.recorder import Recorder
+from pgmstore.inference.habits import Habits
 from pgmstore.inference.solving import (
+    NO_FLOATS,
+    NO_INTS,
     QUICK_CELLS,
     QUICK_SECONDS,
     answer,
     answer_width,
     make_question,
-    numbered,
     scratch,
 )
 from pgmstore.inference.strategy import Planner, Strategy
-from pgmstore.inference.tape import SECONDS_PER_TERM, Tape
 from pgmstore.model.evidence import Evidence
 from pgmstore.model.network import Network
 
 SECONDS_PER_CALL: Final = 1e-5
-TAPE_TRIALS: Final = frozenset({12, 200, 3000})
-"""After how many queries on the same variables a tape is tried. Each trial may take longer than the last."""
-MAX_REMEMBERED: Final = 64
-MAX_TAPE_BYTES: Final = 2**26
 
 # A tape adds in another order, which could break a tie between assignments otherwise than the plan does.
 _TAPED: Final = frozenset({Task.WEIGHT, Task.MARGINALS})
@@ -47,36 +45,40 @@ class CompiledEngine(ExactEngine):
         super().__init__(model)
         warm_up()
         self.network = pack(model, self.factors)
-        self.tapes: dict[Hashable, Tape | None] = {}
-        self._asked: dict[Hashable, int] = {}
+        self.habits = Habits(model.variables, self.network)
+        examples = (Question(0, NO_INTS, NO_FLOATS), scratch.means, NO_INTS[None], NO_FLOATS[None])
+        self._answer_rows = compiled_for(answer_rows, self.network, *examples)
         self._strategies: dict[Hashable, tuple[list[Strategy], Estimate]] = {}
 
     def solve(
         self, task: Task, targets: tuple[str, ...], evidence: Evidence, budget: Budget
     ) -> tuple[float, Floats]:
-        pattern = (task, targets, evidence.names) if task in _TAPED and not evidence.soft else None
-        means = scratch.means
         if budget.memory < 8 * QUICK_CELLS or budget.seconds < QUICK_SECONDS:
             return self._solve_slowly(task, targets, evidence, budget)
-        if tape := self.tapes.get(pattern):
+        pattern = (task, targets, evidence.names) if task in _TAPED and not evidence.soft else None
+        if tape := self.habits.tapes.get(pattern):
             log_weight, values = tape.run_one(evidence.slots)
-            if log_weight == log_weight:
+            if not math.isnan(log_weight):
                 return log_weight, values
 
-        question = make_question(task, targets, evidence)
+        question, observed = (
+            make_question(task, targets, evidence),
+            np.array(evidence.slots, np.int64, ndmin=2),
+        )
         answers = np.zeros((1, answer_width(self.network, question) + 3))
-        log_weight = answer_rows(self.network, question, means, np.array([evidence.slots], np.int64), answers)
+        log_weight = self._answer_rows(self.network, question, scratch.means, observed, answers)
         if log_weight == math.inf:
             return self._solve_slowly(task, targets, evidence, budget)
-        if log_weight != log_weight:
+        if math.isnan(log_weight):
             return self.solve_in_logs(task, targets, evidence, budget)
         if pattern and not tape:
-            times = self._asked[pattern] = self._asked.get(pattern, 0) + 1
-            if times in TAPE_TRIALS:
-                self._try_tape(task, targets, evidence, answers[0, SECONDS], times, budget)
-            elif len(self._asked) > MAX_REMEMBERED:
-                self._asked.clear()
+            self.habits.note(pattern, answers.item(SECONDS), budget)
         return log_weight, answers[0, :LOG_WEIGHT]
+
+    @cached_property
+    def is_easy(self) -> bool:
+        """Whether even all the marginals, with no evidence, are quick."""
+        return self.quick_estimate(Task.MARGINALS, (), Evidence(self.model.variables), Budget()) is not None
 
     def estimate_solving(
         self, task: Task, targets: tuple[str, ...], evidence: Evidence, budget: Budget
@@ -132,19 +134,6 @@ class CompiledEngine(ExactEngine):
         """For when the cells of one table differ by more than a double can span."""
         return self.model.derived(VariableElimination).solve(task, targets, evidence, budget)
 
-    def keep_tape(self, key: Hashable, tape: Tape | None) -> None:
-        """Keep it, or the fact that there is none, for later queries, within a bound on all that are kept."""
-        if (
-            len(self.tapes) >= MAX_REMEMBERED
-            or self.tape_bytes() + (tape.bytes if tape else 0) > MAX_TAPE_BYTES
-        ):
-            self.tapes.clear()
-        self.tapes[key] = tape
-
-    def tape_bytes(self) -> int:
-        """The memory of the tapes that are kept."""
-        return sum(tape.bytes for tape in list(self.tapes.values()) if tape)
-
     def _solve_slowly(
         self, task: Task, targets: tuple[str, ...], evidence: Evidence, budget: Budget
     ) -> Solution:
@@ -153,24 +142,3 @@ class CompiledEngine(ExactEngine):
         return join_groups(
             self.solve_pieces(task, evidence, each, range(each.pieces), budget) for each in strategies
         )
-
-    def _try_tape(
-        self,
-        task: Task,
-        targets: tuple[str, ...],
-        evidence: Evidence,
-        planned: float,
-        times: int,
-        budget: Budget,
-    ) -> None:
-        """Record a tape, if that is quick beside the queries so far and it would be quicker than planning."""
-        known = self.model.variables
-        asked = (targets or known) if task is Task.MARGINALS else ()
-        places = {known.positions[name]: known.first_slots[name] for name in asked}
-        columns = numbered(known, evidence.names)
-        recorder = Recorder(self.network, task, places, columns, np.zeros(len(columns), np.bool_))
-        tape = recorder.record(
-            4 * times * planned, int(planned / SECONDS_PER_TERM / (3 if places else 1)), budget
-        )
-        if tape:
-            self.keep_tape((task, targets, evidence.names), tape)

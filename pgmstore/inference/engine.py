@@ -4,7 +4,7 @@ import copy
 import enum
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,6 +25,14 @@ class Task(enum.IntEnum):
     MARGINALS = 1
     JOINT = 2
     MAP = 3
+
+
+class Problem(NamedTuple):
+    """One thing that is asked of an engine."""
+
+    task: Task
+    targets: tuple[str, ...]
+    evidence: Evidence
 
 
 class Inference:

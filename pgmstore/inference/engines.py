@@ -1,11 +1,13 @@
 """Finding an engine by name, among the built-in ones and those that installed packages add."""
 
+import re
 from functools import cache
 from importlib import import_module
-from typing import TYPE_CHECKING, Final
+from typing import TYPE_CHECKING, Final, NamedTuple
 
 from pgmstore.errors import InvalidQueryError, suggest
 from pgmstore.inference.engine import Inference
+from pgmstore.model.network import Network
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
@@ -13,37 +15,79 @@ if TYPE_CHECKING:
 DEFAULT_ENGINE: Final = "compiled"
 ENTRY_POINT_GROUP: Final = "pgmstore.engines"
 
-# The module, the class and the revision. A revision is part of every cache key: raise it when answers change.
+
+class BuiltIn(NamedTuple):
+    """Where an engine is, so that naming it need not load it."""
+
+    path: str
+    revision: int
+    """Part of every cache key: raise it when a fix changes answers."""
+    options: tuple[tuple[str, int], ...] = ()
+    """The whole numbers that may follow its name, as in `sampling:seed=7,samples=1000`, and the least of each."""
+
+
 BUILT_IN: Final = {
-    "compiled": ("compiled", "CompiledEngine", 1),
-    "elimination": ("elimination", "VariableElimination", 1),
+    "compiled": BuiltIn("compiled.CompiledEngine", 1),
+    "elimination": BuiltIn("elimination.VariableElimination", 1),
+    "loopy": BuiltIn("loopy.LoopyBeliefPropagation", 1, (("iterations", 1),)),
+    "sampling": BuiltIn("importance.ImportanceSampling", 1, (("samples", 1), ("seed", 0))),
 }
 
 
-@cache
-def engine_class(engine: str | type[Inference] | None) -> type[Inference]:
-    """The class that `engine=` means."""
+def engine_for(model: Network, engine: str | type[Inference] | None) -> Inference:
+    """The engine that `engine=` means. One that is named without options is made once for each model."""
+    if engine is None:
+        return model.derived(_named_class(DEFAULT_ENGINE))
     if isinstance(engine, type):
-        found = engine
-    elif (name := engine or DEFAULT_ENGINE) in BUILT_IN:
-        module, class_name, _ = BUILT_IN[name]
-        found = getattr(import_module(f"pgmstore.inference.{module}"), class_name)
-    else:
-        found = _plug_in(name).load()
+        return _checked(engine)(model)
+    name, options = _parse(engine)
+    if not options:
+        return model.derived(_named_class(name))
+    tuned = _named_class(name)(model)
+    vars(tuned).update(options)
+    return tuned
+
+
+def engine_revision(engine: str) -> str:
+    """`name/revision`, without loading the engine. A plug-in's revision is its package's version."""
+    name, _ = _parse(engine)
+    if name in BUILT_IN:
+        return f"{name}/{BUILT_IN[name].revision}"
+    package = _plug_in(name).dist
+    return f"{name}/{package.version if package else 0}"
+
+
+def _parse(engine: str) -> tuple[str, dict[str, int]]:
+    name, _, listed = engine.partition(":")
+    if name not in BUILT_IN or not listed:
+        return engine, {}
+    least, options = dict(BUILT_IN[name].options), {}
+    for option in listed.split(","):
+        found = re.fullmatch(r"\s*(\w+)\s*=\s*([0-9]{1,18})\s*", option)
+        if not found or found[1] not in least or int(found[2]) < least[found[1]]:
+            takes = ", ".join(f"{known}=N from {minimum} up" for known, minimum in least.items()) or "none"
+            raise InvalidQueryError(
+                f"{option!r} is not an option of the engine {name!r}, which takes {takes}."
+            )
+        options[found[1]] = int(found[2])
+    return name, options
+
+
+@cache
+def _named_class(name: str) -> type[Inference]:
+    if name not in BUILT_IN:
+        return _checked(_plug_in(name).load())
+    module, class_name = BUILT_IN[name].path.split(".")
+    return _checked(getattr(import_module(f"pgmstore.inference.{module}"), class_name))
+
+
+def _checked(found: object) -> type[Inference]:
     if not (isinstance(found, type) and issubclass(found, Inference)):
         raise InvalidQueryError(f"An engine must be a subclass of Inference, and {found!r} is not.")
     return found
 
 
 @cache
-def engine_revision(name: str) -> str:
-    """`name/revision`, without loading the engine. A plug-in's revision is its package's version."""
-    if name in BUILT_IN:
-        return f"{name}/{BUILT_IN[name][2]}"
-    package = _plug_in(name).dist
-    return f"{name}/{package.version if package else 0}"
-
-
 def _plug_in(name: str) -> "EntryPoint":
     from importlib.metadata import entry_points
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from pgmstore.errors import ImpossibleEvidenceError
 from pgmstore.inference.budget import Budget, Estimate
-from pgmstore.inference.engine import Inference, Task
+from pgmstore.inference.engine import Inference, Problem, Task
 from pgmstore.inference.results import Explanation, Posteriors, SlotPosteriors
 from pgmstore.model.evidence import Evidence
 from pgmstore.model.factor import Factor
@@ -44,6 +44,13 @@ class ExactEngine(Inference):
     ) -> Estimate:
         """What `solve` would cost."""
         raise NotImplementedError
+
+    @staticmethod
+    def needs(problem: Problem) -> list[Problem]:
+        """What must be solved to answer it: the probability of an assignment also takes the total weight."""
+        return (
+            [problem, Problem(Task.WEIGHT, (), problem.evidence)] if problem.task is Task.MAP else [problem]
+        )
 
     def query(self, variables: Names, evidence: Mapping[Any, Any] | None = None) -> Factor:
         known = self.model.variables
@@ -83,15 +90,12 @@ class ExactEngine(Inference):
     def estimate_cost(
         self, task: Task, targets: tuple[str, ...], evidence: Evidence, budget: Budget
     ) -> Estimate:
-        if task is Task.JOINT:
-            result = super().estimate_cost(task, targets, evidence, budget)
-            return (
-                result
-                if result.memory > budget.memory
-                else result + self.estimate_solving(task, targets, evidence, budget)
-            )
-        own = self.estimate_solving(task, targets, evidence, budget)
-        return own + self.estimate_solving(Task.WEIGHT, (), evidence, budget) if task is Task.MAP else own
+        cost = (
+            super().estimate_cost(task, targets, evidence, budget) if task is Task.JOINT else Estimate(0, 0.0)
+        )
+        for problem in self.needs(Problem(task, targets, evidence)) if cost.memory <= budget.memory else ():
+            cost += self.estimate_solving(*problem, budget)
+        return cost
 
 
 def combine(task: int, solutions: Sequence[Solution]) -> Solution:

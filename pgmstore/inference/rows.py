@@ -132,7 +132,7 @@ class RowEngine:
             return None
         effort = 16 ** math.ceil(math.log(rows, 16))  # so that chunks of about one size share a tape
         key = (task, targets, self.columns.tobytes(), optional.tobytes(), effort, self.budget.memory)
-        tape = self.engine.tapes.get(key, False)
+        tape = self.engine.habits.tapes.get(key, False)
         if tape is False:
             planned = self._planned_cost(task, targets, optional).seconds
             starts = accumulate(self.variables.select(targets).sizes, initial=0)
@@ -142,7 +142,7 @@ class RowEngine:
             most_terms = int(planned / SECONDS_PER_TERM_IN_LANES / (3 if targets else 1))
             recorder = Recorder(self.engine.network, task, places, self.columns, optional)
             tape = recorder.record(min(effort * planned / 8, 1.0), most_terms, self.budget)
-            self.engine.keep_tape(key, tape)
+            self.engine.habits.keep(key, tape)
         return tape or None
 
     def _planned_cost(self, task: Task, targets: tuple[str, ...], optional: Flags) -> Estimate:

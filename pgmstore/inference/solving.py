@@ -10,7 +10,7 @@ import numpy as np
 from pgmstore.inference.engine import Task
 from pgmstore.inference.kernels.answering import Means, answer_rows
 from pgmstore.inference.kernels.compilation import Floats, Ints
-from pgmstore.inference.kernels.pruning import PackedNetwork, Question
+from pgmstore.inference.kernels.pruning import JOINT, MAP, MARGINALS, PackedNetwork, Question
 from pgmstore.model.evidence import Evidence
 from pgmstore.model.variables import Variables
 
@@ -45,16 +45,16 @@ def make_question(task: Task, targets: Iterable[str], evidence: Evidence) -> Que
 
 def numbered(variables: Variables, names: Iterable[str]) -> Ints:
     """The positions of some variables."""
-    return np.array(list(map(variables.positions.__getitem__, names)), np.int64)
+    return np.fromiter(map(variables.positions.__getitem__, names), np.int64)
 
 
 def answer_width(network: PackedNetwork, question: Question) -> int:
     """How many values the answer to a question has."""
-    if question.task == Task.MARGINALS:
+    if question.task == MARGINALS:
         return len(network.owners)
-    if question.task == Task.JOINT:
+    if question.task == JOINT:
         return math.prod(np.diff(network.slot_starts)[question.targets].tolist())
-    return len(network.slot_starts) - 1 if question.task == Task.MAP else 0
+    return len(network.slot_starts) - 1 if question.task == MAP else 0
 
 
 def answer(network: PackedNetwork, question: Question, means: Means, observed: Ints) -> Floats:

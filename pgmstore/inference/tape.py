@@ -7,7 +7,7 @@ from typing import Final
 import numpy as np
 
 from pgmstore.inference.budget import Budget
-from pgmstore.inference.kernels.compilation import Floats, Ints
+from pgmstore.inference.kernels.compilation import Floats, Ints, compiled_for
 from pgmstore.inference.kernels.lanes import LANES
 from pgmstore.inference.kernels.replaying import Program, replay
 
@@ -28,14 +28,15 @@ class Tape:
     def run_one(self, slots: Sequence[int]) -> tuple[float, Floats]:
         """The log weight and the answer for one row."""
         try:
-            registers, slopes = self._scratch.files
+            replay_one, registers, slopes = self._scratch.kit
         except AttributeError:
-            registers, slopes = self._scratch.files = np.empty(self._registers), np.empty(self._registers)
+            registers, slopes = np.empty(self._registers), np.empty(self._registers)
             registers[: len(self._constants)] = self._constants
+            arguments = (self.program, registers, slopes, np.empty((1, 1), np.int64), np.empty((1, 1)), 0)
+            self._scratch.kit = (replay_one := compiled_for(replay, *arguments)), registers, slopes
         answers = np.zeros((self._height, 1))
-        return replay(
-            self.program, registers, slopes, np.array([slots], np.int64), answers, 0
-        ), answers.ravel()
+        observed = np.array(slots, np.int64, ndmin=2)
+        return replay_one(self.program, registers, slopes, observed, answers, 0), answers.ravel()
 
     def run_many(self, observed: Ints, budget: Budget) -> Floats:
         """A column for each row of slots, which ends with its log weight."""

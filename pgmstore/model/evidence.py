@@ -9,13 +9,12 @@ import numpy as np
 
 from pgmstore.errors import InvalidQueryError
 from pgmstore.model.frozen import FrozenDict
-from pgmstore.model.variables import Variables, as_text, repeated
+from pgmstore.model.variables import ONLY_TEXT, Variables, as_text, repeated
 
 Findings: TypeAlias = FrozenDict[str, Any]
 """A state's name, or a likelihood for every state, by variable. The names are not yet matched to a model."""
 
 NO_FINDINGS: Findings = FrozenDict()
-_ONLY_TEXT = frozenset({str})
 
 
 class Evidence:
@@ -36,6 +35,9 @@ class Evidence:
             self.names = tuple(findings)  # type: ignore[arg-type]
         except (KeyError, TypeError, AttributeError):
             self._match(tidy_findings(findings))
+
+    def __bool__(self) -> bool:
+        return bool(self.slots or self.soft)
 
     @property
     def hard(self) -> dict[str, str]:
@@ -87,7 +89,7 @@ def tidy_findings(findings: Mapping[Any, Any] | None) -> Findings:
         raise InvalidQueryError(f"Evidence must be a mapping from variables to states, not {findings!r}.")
     copy = FrozenDict(findings)
     values = copy.values()
-    if _ONLY_TEXT.issuperset(map(type, values)) and _ONLY_TEXT.issuperset(map(type, copy)) and all(values):
+    if ONLY_TEXT.issuperset(map(type, values)) and ONLY_TEXT.issuperset(map(type, copy)) and all(values):
         return copy
     pairs = [
         (as_text(name), _tidy(name, finding)) for name, finding in copy.items() if not _is_blank(finding)

@@ -40,6 +40,11 @@ class Factor(Table):
             self.cells.reshape(self.scope.sizes) if len(self.scope) <= MAX_AXES else self.spread(self.scope)
         )
 
+    @property
+    def axes(self) -> list[str]:
+        """The variables that have several states."""
+        return _axes(self.scope)
+
     def value(self, assignment: Mapping[Any, Any]) -> float:
         """The cell for a state of every variable."""
         return float(self.cells[index_of(self.scope, assignment)])

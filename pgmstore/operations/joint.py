@@ -4,9 +4,8 @@ from typing import Any
 
 from pgmstore.errors import InvalidQueryError
 from pgmstore.inference.budget import Budget
-from pgmstore.inference.engine import Task
+from pgmstore.inference.engine import Inference, Task
 from pgmstore.model.factor import Factor
-from pgmstore.model.network import Network
 from pgmstore.operations.query import TargetQuery
 
 
@@ -20,8 +19,8 @@ class Joint(TargetQuery[Factor], frozen=True, tag="joint"):
         if not self.targets:
             raise InvalidQueryError("A joint needs at least one target.")
 
-    def compute(self, model: Network, budget: Budget) -> Factor:
-        return self.engine_for(model).compute_joint(*self.question(model), budget)
+    def answer(self, engine: Inference, budget: Budget) -> Factor:
+        return engine.compute_joint(*self.question(engine.model), budget)
 
     def dump(self, result: Factor) -> dict[str, Any]:
         return {

@@ -3,9 +3,8 @@
 from typing import Any
 
 from pgmstore.inference.budget import Budget
-from pgmstore.inference.engine import Task
+from pgmstore.inference.engine import Inference, Task
 from pgmstore.inference.results import Explanation
-from pgmstore.model.network import Network
 from pgmstore.operations.query import TargetQuery
 
 
@@ -17,8 +16,8 @@ class MAP(TargetQuery[Explanation], frozen=True, tag="map"):
 
     task = Task.MAP
 
-    def compute(self, model: Network, budget: Budget) -> Explanation:
-        return self.engine_for(model).compute_map(*self.question(model), budget)
+    def answer(self, engine: Inference, budget: Budget) -> Explanation:
+        return engine.compute_map(*self.question(engine.model), budget)
 
     def dump(self, result: Explanation) -> dict[str, Any]:
         return {

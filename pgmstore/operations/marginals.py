@@ -3,9 +3,8 @@
 from typing import Any
 
 from pgmstore.inference.budget import Budget
-from pgmstore.inference.engine import Task
+from pgmstore.inference.engine import Inference, Task
 from pgmstore.inference.results import Posteriors
-from pgmstore.model.network import Network
 from pgmstore.operations.query import TargetQuery
 
 
@@ -14,9 +13,9 @@ class Marginals(TargetQuery[Posteriors], frozen=True, tag="marginals"):
 
     task = Task.MARGINALS
 
-    def compute(self, model: Network, budget: Budget) -> Posteriors:
-        targets, evidence = self.question(model)
-        return self.engine_for(model).compute_marginals(targets, evidence, budget)
+    def answer(self, engine: Inference, budget: Budget) -> Posteriors:
+        targets, evidence = self.question(engine.model)
+        return engine.compute_marginals(targets, evidence, budget)
 
     def dump(self, result: Posteriors) -> dict[str, Any]:
         exact = {"marginals": dict(result)}

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from pgmstore.inference.budget import Budget, Estimate
-from pgmstore.inference.engine import Task
+from pgmstore.inference.budget import Budget
+from pgmstore.inference.engine import Inference, Problem, Task
 from pgmstore.model.display import Row, Tabular
 from pgmstore.model.network import Network
 from pgmstore.operations.query import EvidenceField, Query
@@ -36,11 +36,11 @@ class PartitionFunction(Query[Weight], frozen=True, tag="partition"):
 
     evidence: EvidenceField = None
 
-    def estimate(self, model: Network, budget: Budget) -> Estimate:
-        return self.engine_for(model).estimate_cost(Task.WEIGHT, (), self.observed(model.variables), budget)
+    def problems(self, model: Network) -> list[Problem]:
+        return [Problem(Task.WEIGHT, (), self.observed(model.variables))]
 
-    def compute(self, model: Network, budget: Budget) -> Weight:
-        return Weight(self.engine_for(model).compute_log_weight(self.observed(model.variables), budget))
+    def answer(self, engine: Inference, budget: Budget) -> Weight:
+        return Weight(engine.compute_log_weight(self.observed(engine.model.variables), budget))
 
     def dump(self, result: Weight) -> dict[str, Any]:
         return {"value": result.value, "log_value": result.log_value}

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from pgmstore.errors import ImpossibleEvidenceError
-from pgmstore.inference.budget import Budget, Estimate
+from pgmstore.inference.budget import Budget
+from pgmstore.inference.engine import Inference, Problem, Task
 from pgmstore.model.display import Row, Tabular
+from pgmstore.model.evidence import Evidence
 from pgmstore.model.network import Network
-from pgmstore.operations.partition import PartitionFunction, Weight
+from pgmstore.operations.partition import Weight
 from pgmstore.operations.query import EvidenceField, Query
 
 
@@ -34,28 +36,27 @@ class Probability(Query[Likelihood], frozen=True, tag="probability"):
 
     evidence: EvidenceField = None
 
-    def estimate(self, model: Network, budget: Budget) -> Estimate:
-        return sum((weight.estimate(model, budget) for weight in self._weights(model)), Estimate(0, 0.0))
+    def problems(self, model: Network) -> list[Problem]:
+        """The weight of the evidence and, unless it is known to be 1, that of the whole model."""
+        agreeing = Problem(Task.WEIGHT, (), self.observed(model.variables))
+        return (
+            [agreeing]
+            if model.kind == "bayesian"
+            else [agreeing, agreeing._replace(evidence=Evidence(model.variables))]
+        )
 
-    def compute(self, model: Network, budget: Budget) -> Likelihood:
-        return self._ratio([weight.compute(model, budget) for weight in self._weights(model)])
+    def answer(self, engine: Inference, budget: Budget) -> Likelihood:
+        log_weight, *log_total = (
+            engine.compute_log_weight(each.evidence, budget) for each in self.problems(engine.model)
+        )
+        if -math.inf in log_total:
+            raise ImpossibleEvidenceError(
+                "The model gives every assignment weight zero, so it has no probabilities."
+            )
+        return Likelihood(log_weight - sum(log_total))
 
     def dump(self, result: Likelihood) -> dict[str, Any]:
         return {"probability": result.probability, "log_probability": result.log_probability}
 
     def load(self, data: dict[str, Any]) -> Likelihood:
         return Likelihood(-math.inf if data["log_probability"] is None else data["log_probability"])
-
-    def _weights(self, model: Network) -> list[PartitionFunction]:
-        """The weight of the evidence and, unless it is known to be 1, that of the whole model."""
-        agreeing = PartitionFunction(self.evidence, engine=self.engine)
-        return [agreeing] if model.kind == "bayesian" else [agreeing, PartitionFunction(engine=self.engine)]
-
-    @staticmethod
-    def _ratio(weights: list[Weight]) -> Likelihood:
-        log_total = weights[1].log_value if len(weights) > 1 else 0.0
-        if log_total == -math.inf:
-            raise ImpossibleEvidenceError(
-                "The model gives every assignment weight zero, so it has no probabilities."
-            )
-        return Likelihood(weights[0].log_value - log_total)

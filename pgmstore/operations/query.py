@@ -1,13 +1,14 @@
 """What the operations that take evidence have in common."""
 
+from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar, Self, TypeAlias
 
 from msgspec.structs import force_setattr, replace
 
 from pgmstore.errors import InvalidQueryError
 from pgmstore.inference.budget import Budget, Estimate
-from pgmstore.inference.engine import Inference, Task
-from pgmstore.inference.engines import DEFAULT_ENGINE, engine_class, engine_revision
+from pgmstore.inference.engine import Inference, Problem, Task
+from pgmstore.inference.engines import DEFAULT_ENGINE, engine_for, engine_revision
 from pgmstore.model.evidence import Evidence, tidy_findings
 from pgmstore.model.network import Network
 from pgmstore.model.variables import Variables, as_texts
@@ -24,7 +25,7 @@ class Query(Operation[Result], frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         force_setattr(self, "evidence", tidy_findings(self.evidence))  # type: ignore[attr-defined]
-        if self.engine is not None and not isinstance(self.engine, str | type):
+        if self.engine is not None and not isinstance(self.engine, (str, type)):
             raise InvalidQueryError(f"engine must be a name or a subclass of Inference, not {self.engine!r}.")
 
     def resolve(self, variables: Variables) -> Self:
@@ -41,6 +42,33 @@ class Query(Operation[Result], frozen=True, kw_only=True):
     def engine_revision(self) -> str:
         return engine_revision(self.engine or DEFAULT_ENGINE)
 
+    def problems(self, model: Network) -> list[Problem]:
+        """What `answer` will ask of the engine. Empty if that cannot be known in advance."""
+        return []
+
+    def answer(self, engine: Inference, budget: Budget) -> Result:
+        """The result, from this engine."""
+        raise NotImplementedError
+
+    def estimate(self, model: Network, budget: Budget) -> Estimate:
+        costs = (
+            engine_for(model, self.engine).estimate_cost(*problem, budget) for problem in self.problems(model)
+        )
+        return sum(costs, Estimate(0, 0.0))
+
+    def compute(self, model: Network, budget: Budget) -> Result:
+        return self.answer(engine_for(model, self.engine), budget)
+
+    def split(self, model: Network, budget: Budget) -> Sequence[Operation[Any]]:
+        from pgmstore.operations.piece import pieces_of
+
+        return pieces_of(self.problems(model), model, budget) if self.engine is None else ()
+
+    def merge(self, model: Network, results: Iterable[Any]) -> Result:
+        from pgmstore.inference.sharing import Solved
+
+        return self.answer(Solved(model, results), Budget(2**62))
+
     def exact_names(self, variables: Variables) -> dict[str, Any]:
         """The canonical value of each other field that names variables."""
         return {}
@@ -48,10 +76,6 @@ class Query(Operation[Result], frozen=True, kw_only=True):
     def observed(self, variables: Variables) -> Evidence:
         """The evidence, matched to a model's variables."""
         return Evidence(variables, self.evidence)  # type: ignore[attr-defined]
-
-    def engine_for(self, model: Network) -> Inference:
-        """The engine that answers, made once for each model."""
-        return model.derived(engine_class(self.engine))
 
 
 class TargetQuery(Query[Result], frozen=True):
@@ -70,8 +94,8 @@ class TargetQuery(Query[Result], frozen=True):
     def exact_names(self, variables: Variables) -> dict[str, Any]:
         return {"targets": variables.find_all(self.targets)}
 
-    def estimate(self, model: Network, budget: Budget) -> Estimate:
-        return self.engine_for(model).estimate_cost(self.task, *self.question(model), budget)
+    def problems(self, model: Network) -> list[Problem]:
+        return [Problem(self.task, *self.question(model))]
 
     def question(self, model: Network) -> tuple[tuple[str, ...], Evidence]:
         """The targets and the evidence, as an engine takes them."""

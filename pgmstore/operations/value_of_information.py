@@ -9,7 +9,8 @@ from msgspec.structs import force_setattr
 
 from pgmstore.errors import InvalidQueryError
 from pgmstore.inference.budget import Budget, Estimate
-from pgmstore.inference.engine import Task
+from pgmstore.inference.engine import Inference, Task
+from pgmstore.inference.engines import engine_for
 from pgmstore.model.display import Row, Tabular
 from pgmstore.model.evidence import Evidence
 from pgmstore.model.frozen import FrozenDict
@@ -44,19 +45,19 @@ class ValueOfInformation(Query[Advice], frozen=True, tag="value_of_information")
         return {"target": variables.find(self.target), "candidates": tuple(candidates)}
 
     def estimate(self, model: Network, budget: Budget) -> Estimate:
-        known, engine = model.variables, self.engine_for(model)
+        known, engine = model.variables, engine_for(model, self.engine)
         target, evidence = known.find(self.target), self.observed(known)
         given = _given(evidence, target, known[target][0])
         each = engine.estimate_cost(Task.MARGINALS, self._candidates(evidence), given, budget)
         prior = engine.estimate_cost(Task.MARGINALS, (target,), evidence, budget)
         return prior + Estimate(each.memory, each.seconds * len(known[target]))
 
-    def compute(self, model: Network, budget: Budget) -> Advice:
+    def answer(self, engine: Inference, budget: Budget) -> Advice:
         """One propagation for each state of the target gives every candidate's distribution under that state."""
-        known, engine = model.variables, self.engine_for(model)
+        known = engine.model.variables
         target, evidence = known.find(self.target), self.observed(known)
         candidates = self._candidates(evidence)
-        budget.admit(self.estimate(model, budget))
+        budget.admit(self.estimate(engine.model, budget))
         posteriors = engine.compute_marginals((target,), evidence, budget)
         if posteriors.approximation:
             raise InvalidQueryError("The value of information needs an exact engine.")

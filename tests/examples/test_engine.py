@@ -19,8 +19,8 @@ QUESTION = {"targets": ["A"], "evidence": {"J": 0, "R": 1}}
 
 
 def forget_engines():
-    engines.engine_class.cache_clear()
-    engines.engine_revision.cache_clear()
+    engines._named_class.cache_clear()
+    engines._plug_in.cache_clear()
 
 
 @pytest.fixture

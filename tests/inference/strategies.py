@@ -47,7 +47,7 @@ class Taped(CompiledEngine):
 
     def solve(self, task, targets, evidence, budget):
         if task in (Task.WEIGHT, Task.MARGINALS) and not evidence.soft:
-            self._try_tape(task, targets, evidence, 0.01, 100, budget)
+            self.habits.record((task, targets, evidence.names), 0.01, 100, budget)
         return super().solve(task, targets, evidence, budget)
 
 

@@ -69,6 +69,11 @@ def lowest_bit(bits: np.uint64) -> int:
     return np.int64(trailing_zeros(bits))  # type: ignore[return-value]
 
 
+def compiled_for(function: Function, *examples: Any) -> Function:
+    """A kernel for arguments of exactly these types. It does not check them, which saves a small query 4 µs."""
+    return function.compile(tuple(map(numba.typeof, examples)))  # type: ignore[attr-defined,no-any-return]
+
+
 class _Notice(event.Listener):  # type: ignore[misc]
     """Says, once, why the first query waits."""
 

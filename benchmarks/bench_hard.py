@@ -1,0 +1,104 @@
+"""H1: the marginals of the UAI 2014 problems, on all cores, with 60 s and 8 GB for each, beside pyAgrum."""
+
+import gzip
+import json
+import math
+import multiprocessing
+import os
+import resource
+import time
+
+import numpy as np
+
+from benchmarks.figures import Figure, mean_and_worst
+from pgmstore import Marginals, PartitionFunction, TooExpensiveError, read, run
+from pgmstore.formats import read_evidence
+from pgmstore.inference import warm_up
+from tests.data import data_path
+
+SECONDS = 60
+MEMORY = 8 * 10**9
+
+
+def problem(name):
+    model = read(data_path(f"uai2014/{name}.uai.gz"))
+    return model, read_evidence(data_path(f"uai2014/{name}.uai.evid"), model)
+
+
+def ours(name, published, reply):
+    warm_up()
+    model, evidence = problem(name)
+    limits = {"memory": MEMORY - 2**29, "time_limit": SECONDS}
+    start = time.perf_counter()
+    try:
+        marginals = run(model, Marginals(evidence=evidence), **limits)
+    except TooExpensiveError:
+        return
+    seconds = time.perf_counter() - start
+    error = max(
+        np.abs(np.subtract(list(marginals[str(i)].values()), row)).max()
+        for i, row in enumerate(published["marginals"])
+    )
+    log10 = run(model, PartitionFunction(evidence), **limits).log_value / math.log(10)
+    agrees = error <= 1e-5 and f"{log10:.6g}" == f"{published['log10_partition']:.6g}"
+    reply.send((seconds, 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, agrees, error, log10))
+
+
+def theirs(name, published, reply):
+    import pyagrum
+
+    from benchmarks.peers import Agrum
+
+    model, evidence = problem(name)
+    resource.setrlimit(resource.RLIMIT_DATA, (MEMORY, MEMORY))
+    peer = Agrum(model, pyagrum.ShaferShenoyMRFInference, threads=len(os.sched_getaffinity(0)))
+    start = time.perf_counter()
+    try:
+        peer.marginals(evidence)
+    except (*Agrum.FAILURES, RuntimeError):
+        return
+    reply.send((time.perf_counter() - start,))
+
+
+def in_a_process(target, name, published, seconds):
+    """What the target sends, or None if it gives up, dies or takes too long."""
+    context = multiprocessing.get_context("spawn")
+    receiver, sender = context.Pipe(duplex=False)
+    process = context.Process(target=target, args=(name, published, sender))
+    process.start()
+    sender.close()
+    try:
+        reply = receiver.recv() if receiver.poll(seconds) else None
+    except EOFError:
+        reply = None
+    process.kill()
+    process.join()
+    return reply if reply and reply[0] <= SECONDS else None
+
+
+def h1(seed, with_peer=True):
+    answers = json.loads(gzip.decompress(data_path("uai2014/answers.json.gz").read_bytes()))
+    solved, wrong, ratios, peak = 0, 0, {}, 0
+    for name, published in answers.items():
+        mine = in_a_process(ours, name, published, 2 * SECONDS + 10)
+        peer = in_a_process(theirs, name, published, SECONDS + 5) if with_peer else None
+        line = f"  {name:<20}not solved"
+        if mine and mine[1] <= MEMORY:
+            seconds, memory, agrees, error, log10 = mine
+            solved, wrong, peak = solved + 1, wrong + (not agrees), max(peak, memory)
+            line = (
+                f"  {name:<20}{seconds:7.3f} s {memory / 1e9:5.2f} GB, error {error:.0e}, log10 Z {log10:.6g}"
+            )
+            line += "" if agrees else " DIFFERS"
+        if peer:
+            ratios[name] = peer[0] / (mine[0] if mine else SECONDS)
+            line += f"; pyAgrum {peer[0]:.2f} s, {ratios[name]:.1f}×"
+        print(line, flush=True)
+    yield Figure("H1", "UAI 2014 problems solved, of 45", solved, at_least=40, unit="")
+    yield Figure("H1", "solved problems that differ from the published answer", wrong, at_most=0, unit="")
+    yield Figure("H1", "peak memory", peak / 1e9, at_most=8, unit=" GB")
+    if ratios:
+        yield from mean_and_worst("H1", "where pyAgrum finishes", ratios, 30, 3)
+
+
+ROWS = {"H1": h1}

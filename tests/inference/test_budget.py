@@ -1,0 +1,125 @@
+"""Pricing, refusing, staying within memory, and stopping."""
+
+import threading
+import tracemalloc
+
+import numpy as np
+import pytest
+
+from pgmstore import (
+    MAP,
+    BayesianNetwork,
+    Convert,
+    InvalidQueryError,
+    JobCancelledError,
+    Joint,
+    Marginals,
+    PartitionFunction,
+    Probability,
+    Sample,
+    TooExpensiveError,
+    estimate,
+    run,
+)
+from pgmstore.inference import sharing
+from pgmstore.inference.budget import Budget
+from pgmstore.operations import decode_operation, encode_operation
+from tests.models import binary, grid, student
+
+
+def flat(result):
+    return [probability for states in result.values() for probability in states.values()]
+
+
+def test_a_large_grid_is_refused_with_its_needs_and_advice():
+    with pytest.raises(TooExpensiveError, match=r"needs about .*[TP]iB.*limits are 4 GiB.*'loopy'"):
+        run(grid(40), Marginals())
+
+
+def test_other_operations_that_cannot_fit_are_refused():
+    leaves = [binary(i, [0.9, 0.4], {"root": 2}) for i in range(80)]
+    star = BayesianNetwork([binary("root", [0.3]), *leaves])
+    for model, operation in [
+        (star, MAP(range(80))),
+        (star, Joint(range(80))),
+        (star, Sample(10**10)),
+        (grid(28), Convert("bayesian")),
+        (grid(28), Marginals(engine="elimination")),
+    ]:
+        with pytest.raises(TooExpensiveError, match="needs about"):
+            run(model, operation, time_limit=1)
+
+
+def test_limits_are_checked_and_bind_small_queries_too():
+    with pytest.raises(InvalidQueryError, match="memory must be a positive"):
+        run(student(), Marginals(), memory=0)
+    for limits in ({"memory": 16}, {"time_limit": 1e-9}):
+        with pytest.raises(TooExpensiveError):
+            run(student(), Marginals(), **limits)
+
+
+@pytest.mark.parametrize("operation", [Marginals(), MAP(), Joint(["x0_0", "x7_7"]), PartitionFunction()])
+def test_a_small_budget_gives_the_same_answer_within_it(operation):
+    model, memory = grid(15), 2**19
+    assert estimate(model, operation).memory > 2 * memory >= 2 * estimate(model, operation, memory).memory
+    roomy, tight = operation.dump(run(model, operation)), operation.dump(run(model, operation, memory=memory))
+    for key, value in roomy.items():
+        if key == "marginals":
+            assert flat(tight[key]) == pytest.approx(flat(value), abs=1e-12)
+        else:
+            assert tight[key] == (
+                value if key in ("assignment", "states", "variables") else pytest.approx(value)
+            )
+
+
+def test_conditioning_allocates_no_more_than_the_budget():
+    model, memory = grid(20), 2**26
+    assert estimate(model, PartitionFunction()).memory > memory
+    tracemalloc.start()
+    run(model, PartitionFunction(), memory=memory)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert memory / 8 < peak <= memory
+
+
+def test_unobserved_findings_of_a_diagnosis_network_are_not_joined():
+    random = np.random.default_rng(0)
+    causes = [binary(f"d{i}", [0.9]) for i in range(120)]
+    findings = [
+        binary(f"f{i}", random.random(16).round(3), {f"d{cause}": 2 for cause in random.permutation(120)[:4]})
+        for i in range(300)
+    ]
+    model, evidence = BayesianNetwork(causes + findings), {f"f{i}": 0 for i in range(20)}
+    marginals = run(model, Marginals(evidence=evidence), memory=2**28, time_limit=20)
+    for name in ("d0", "f20", "f299"):
+        assert marginals[name] == pytest.approx(
+            run(model, Marginals([name], evidence, engine="elimination"))[name]
+        )
+
+
+def test_a_running_kernel_stops_when_told():
+    model, budget = grid(22), Budget(2**27)
+    assert Marginals().estimate(model, budget).seconds > 1
+    threading.Timer(0.2, budget.stop, [JobCancelledError("Stopped.")]).start()
+    with pytest.raises(JobCancelledError):
+        Marginals().compute(model, budget)
+
+
+@pytest.mark.parametrize(
+    "operation",
+    [Marginals(evidence={"x3_3": 1}), MAP(), Joint(["x0_0", "x7_7"]), Probability({"x1_1": {0: 2, 1: 0.5}})],
+)
+def test_pieces_survive_json_and_merge_to_the_whole(operation, monkeypatch):
+    monkeypatch.setattr(sharing, "SHARE_SECONDS", 0.002)
+    model, budget = grid(15), Budget(2**19)
+    parts = [decode_operation(encode_operation(part)) for part in operation.split(model, budget)]
+    assert len(parts) > 2
+    merged = operation.merge(model, (part.load(part.dump(part.compute(model, budget))) for part in parts))
+    whole = run(model, operation)
+    if isinstance(operation, Marginals):
+        assert flat(merged) == pytest.approx(flat(whole), abs=1e-12)
+    elif isinstance(operation, Joint):
+        assert merged.cells == pytest.approx(whole.cells)
+    else:
+        assert merged.log_probability == pytest.approx(whole.log_probability)
+    assert not Marginals().split(student(), Budget())
