@@ -196,8 +196,6 @@ def _note_lines(note: Note) -> list[str]:
 
 
 def _quoted(text: str) -> str:
-    if "\0" in text:
-        raise unwritable(text, "Hugin NET", "it has no way to spell NUL")
     return '"' + text.translate(str.maketrans(_ESCAPES)) + '"'
 
 
