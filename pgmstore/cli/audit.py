@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 def verify(
-    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="One model. By default, all.")] = None,
+    name: Annotated[str | None, typer.Argument(metavar="NAME", help="One model. By default, all.")] = None,
     checkpoint: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="An earlier checkpoint, whose history must all still be there."),
@@ -51,7 +51,7 @@ def verify(
 def dump(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="Such as models.jsonl, or models.jsonl.gz.")],
     names: Annotated[
-        list[str] | None, typer.Argument(metavar="[NAME]...", help="By default, every model.")
+        list[str] | None, typer.Argument(metavar="NAME", help="By default, every model.")
     ] = None,
     json: Json = False,
 ) -> None:

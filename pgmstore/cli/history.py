@@ -89,7 +89,7 @@ def log(
         str, typer.Argument(metavar="REF", help="NAME or NAME@3 for versions; NAME@ALIAS for its moves.")
     ],
     variable: Annotated[
-        str | None, typer.Argument(metavar="[VARIABLE]", help="Only the versions that changed this variable.")
+        str | None, typer.Argument(metavar="VARIABLE", help="Only the versions that changed this variable.")
     ] = None,
     aliases: Annotated[bool, typer.Option("--aliases", help="List the moves of all the aliases.")] = False,
     limit: Annotated[
@@ -158,7 +158,7 @@ def diff(
 def blame(
     ref: Ref,
     variable: Annotated[
-        str | None, typer.Argument(metavar="[VARIABLE]", help="Go through this variable's cells.")
+        str | None, typer.Argument(metavar="VARIABLE", help="Go through this variable's cells.")
     ] = None,
     as_of: AsOf = None,
     json: Json = False,
@@ -188,7 +188,7 @@ def blame(
 def alias(
     name: Name,
     alias: Annotated[str, typer.Argument(metavar="ALIAS", help="Such as prod.")],
-    number: Annotated[int | None, typer.Argument(metavar="[NUMBER]", help="The version to point at.")] = None,
+    number: Annotated[int | None, typer.Argument(metavar="NUMBER", help="The version to point at.")] = None,
     message: Message = "",
     author: Author = None,
     expect: Annotated[

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def replay(
-    id: Annotated[str | None, typer.Argument(metavar="[ID]", help="One job, to compute again.")] = None,
+    id: Annotated[str | None, typer.Argument(metavar="ID", help="One job, to compute again.")] = None,
     model: Annotated[
         str | None, typer.Option(metavar="NAME", help="Review the answers of this model, or of NAME@3.")
     ] = None,

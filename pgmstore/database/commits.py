@@ -26,10 +26,12 @@ from pgmstore.database.versions import (
     damaged,
     insert_version,
 )
-from pgmstore.errors import ConflictError
+from pgmstore.errors import ConflictError, InvalidModelError
 from pgmstore.model.difference import summarize
 from pgmstore.model.network import Network
 from pgmstore.model.table import Table
+
+MAX_CELLS: Final = 40_000_000  # as text, within the gigabyte that either database allows a value
 
 # A version becomes a new base rather than make a load read more changes than this for each member.
 _CHANGES_PER_MEMBER: Final = 8
@@ -60,6 +62,8 @@ def commit(
     job: str | None,
 ) -> Version:
     """Make `model` the newest version, unless it already is."""
+    if (cells := sum(table.cells.size for table in model.tables)) > MAX_CELLS:
+        raise InvalidModelError(f"The model has {cells:,} cells, and a store's limit is {MAX_CELLS:,}.")
     annotations = content.annotations_digest(model.annotations)
     with catalog.database.write() as connection:
         chain.lock(connection, name, create=True)

@@ -1,7 +1,8 @@
 """Variables, tables and annotations. Each is stored once, under its digest, however many versions hold it."""
 
 import hashlib
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, Final, Literal, NamedTuple
 
 import msgspec
@@ -9,7 +10,7 @@ import numpy as np
 import sqlalchemy as sa
 
 from pgmstore.database.schema import RowId, metadata
-from pgmstore.database.statements import Prepared, Reader, among, insert_new, insert_rows, json_array
+from pgmstore.database.statements import Prepared, Reader, Within, among, insert_new, insert_rows, json_array
 from pgmstore.errors import InvalidModelError
 from pgmstore.model.annotations import Annotations
 from pgmstore.model.cpd import TabularCPD
@@ -91,8 +92,8 @@ class Variable(NamedTuple):
 
 
 def digest_of(value: object) -> str:
-    """The SHA-256 of a value's compact JSON."""
-    return hashlib.sha256(msgspec.json.encode(value)).hexdigest()
+    """The SHA-256 of a value's compact JSON, with keys sorted."""
+    return hashlib.sha256(msgspec.json.encode(value, order="sorted")).hexdigest()
 
 
 def build_table(kind: str, scope: Variables, cells: Any) -> Table:
@@ -136,25 +137,17 @@ def read_annotations(reader: Reader, digest: str | None) -> Annotations:
     return msgspec.json.decode(content, type=Annotations)
 
 
-def encode_annotations(notes: Annotations) -> bytes:
-    """Canonical JSON, from which the same annotations can be read back."""
-    try:
-        content = msgspec.json.encode(notes, order="sorted")
-        msgspec.json.decode(content, type=Annotations)
-    except (ValueError, TypeError) as error:
-        raise InvalidModelError(f"The model's annotations cannot be stored: {error}.") from None
-    return content
-
-
 def annotations_digest(notes: Annotations) -> str | None:
     """None stands for no annotations."""
-    return None if notes == Annotations() else hashlib.sha256(encode_annotations(notes)).hexdigest()
+    return None if notes == Annotations() else digest_of(notes)
 
 
 def save_annotations(connection: sa.Connection, notes: Annotations) -> None:
     if digest := annotations_digest(notes):
-        row = {"digest": digest, "content": encode_annotations(notes).decode()}
+        row = {"digest": digest, "content": msgspec.json.encode(notes, order="sorted").decode()}
         connection.execute(insert_new(connection, annotations), row)
+        with _refusing_damage(annotations):
+            read_annotations(Within(connection), digest)
 
 
 def save(
@@ -164,14 +157,14 @@ def save(
     in_scopes = {pair for table in some_tables for pair in table.scope.items()}
     digests = {pair: digest_of(pair) for pair in in_scopes.union(some_variables)}
     by_digest = {digest: Variable(*pair) for pair, digest in digests.items()}
-    added = _add(connection, variables, by_digest, lambda variable: {"name": variable.name})
+    added = _add(connection, variables, by_digest, lambda variable: {"name": variable.name}, read_variables)
     rows = [
         (id_, position, state) for id_, variable in added for position, state in enumerate(variable.states)
     ]
     insert_rows(connection, states, rows)
 
     variable_ids = find_ids(connection, variables, by_digest)
-    added = _add(connection, tables, {table.digest: table for table in some_tables}, _table_row)
+    added = _add(connection, tables, {table.digest: table for table in some_tables}, _table_row, read_tables)
     scope_rows = [
         (id_, position, variable_ids[digests[pair]], stride, len(pair[1]))
         for id_, table in added
@@ -197,15 +190,32 @@ def _add(
     holder: sa.Table,
     items: Mapping[str, Any],
     make_row: Callable[[Any], dict[str, Any]],
+    read: Callable[[Reader, Collection[int]], Mapping[int, Any]],
 ) -> list[tuple[int, Any]]:
     """Insert a row for each item whose digest is new, and return those items with their ids."""
+    if shared := find_ids(connection, holder, items):
+        with _refusing_damage(holder):
+            stored = read(Within(connection), shared.values())
+            if any(stored[id_] != items[digest] for digest, id_ in shared.items()):
+                raise ValueError("a row does not match its digest")
     # Commits to different models may add the same rows at once. In one order, they cannot deadlock.
-    missing = sorted(items.keys() - find_ids(connection, holder, items).keys())
+    missing = sorted(items.keys() - shared.keys())
     if not missing:
         return []
     rows = [{"digest": digest, **make_row(items[digest])} for digest in missing]
     added = connection.execute(insert_new(connection, holder).returning(holder.c.id, holder.c.digest), rows)
     return [(id_, items[digest]) for id_, digest in added]
+
+
+@contextmanager
+def _refusing_damage(holder: sa.Table) -> Iterator[None]:
+    """A version that shared an altered row could never be loaded."""
+    try:
+        yield
+    except DAMAGE as error:
+        raise InvalidModelError(
+            f"A row of {holder.name} that this version would share has been altered. Run `pgmstore verify`."
+        ) from error
 
 
 def grouped(pairs: Iterable[tuple[int, Any]]) -> dict[int, list[Any]]:

@@ -67,10 +67,12 @@ class Reference(NamedTuple):
 
 def checked_name(name: str, what: str = "a model's name") -> str:
     """The rule for the names of models and aliases."""
-    if not (isinstance(name, str) and name[:1].isalpha() and name.isprintable() and name == name.strip()):
-        problem = "start with a letter, and have no control character or space at its end"
+    if not isinstance(name, str):
+        problem = "be text"
     elif "." in name or "/" in name or "@" in name:
         problem = "have no dot, slash or '@'"
+    elif not (name[:1].isalpha() and name.isprintable() and name == name.strip()):
+        problem = "start with a letter, and have no control character or space at its end"
     elif len(name) > MAX_NAME:
         problem = f"have at most {MAX_NAME} characters"
     else:

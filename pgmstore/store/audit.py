@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from pgmstore.database.dumps import Transfer
     from pgmstore.database.verification import Verification
 
-MAX_DUMP_LINE: Final = 2**30
+MAX_DUMP_LINE: Final = 2**31
 
 
 class AuditCalls(StoreBase):

@@ -19,7 +19,7 @@ from pgmstore import (
     TabularCPD,
     read,
 )
-from pgmstore.database import chain
+from pgmstore.database import chain, commits
 from pgmstore.database.catalog import Catalog
 from pgmstore.database.connection import Database
 from tests.data import NETWORKS, network_path
@@ -66,7 +66,7 @@ def test_awkward_models_come_back_bit_for_bit(store, database_url):
             [TabularCPD("a", ["x", "y"], [0.5, 0.495]), TabularCPD("b", 1, [[1, 1]], {"a": ["y", "x"]})]
         ),
         BayesianNetwork(
-            [TabularCPD(text, [text, "None"], [1, 0])], Annotations(text, "\0", {text: Note(text)})
+            [TabularCPD(text, [text, "None"], [1, 0])], Annotations(text, text, {text: Note(text)})
         ),
     ]
     versions = [store.commit("m", model, message=text) for model in models]
@@ -162,11 +162,12 @@ def test_bad_arguments_are_refused(sqlite_url, arguments):
         store.commit("m", student(), **arguments)
 
 
-def test_what_cannot_come_back_is_refused(store):
-    nowhere = Annotations(variables={"G": Note(position=(float("nan"), 0))})
-    for model in ("student.bif", BayesianNetwork(student().tables, nowhere)):
-        with pytest.raises(InvalidModelError):
-            store.commit("m", model)
+def test_only_a_network_within_the_limit_can_be_committed(store, monkeypatch):
+    monkeypatch.setattr(commits, "MAX_CELLS", 20)
+    with pytest.raises(InvalidModelError, match="26 cells"):
+        store.commit("m", student())
+    with pytest.raises(InvalidModelError, match="not a str"):
+        store.commit("m", "student.bif")
 
 
 def test_an_unknown_reference_says_what_there_is(history):

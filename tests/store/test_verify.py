@@ -150,10 +150,12 @@ def test_a_checkpoint_catches_what_a_chain_alone_cannot(history, database_url):
     assert faults(history, name="loop", checkpoint=checkpoint) == [("loop", None, "deleted")]
 
 
-def test_a_planted_table_is_caught_before_a_commit_shares_it(history, database_url):
+def test_a_planted_table_is_caught_and_no_commit_shares_it(history, database_url):
     digest = revised(student(), "D", 1, 0).cpds["D"].digest
     tamper(database_url, f"INSERT INTO pgm_tables VALUES (999, '{digest}', 'cpd', '[0, 1]')")
     assert faults(history) == [(None, None, "inserted")]
+    with pytest.raises(InvalidModelError, match="would share has been altered"):
+        history.commit("new", revised(student(), "D", 1, 0))
 
 
 @pytest.mark.parametrize(
