@@ -90,7 +90,8 @@ def test_a_store_carries_on_after_postgresql_restarts(postgres, postgres_url):
 
 def test_open_stores_share_their_connections_and_the_last_closes_them(postgres_url):
     def connections():
-        return query(postgres_url, "SELECT count(*) - 1 FROM pg_stat_activity WHERE datname = current_database() AND backend_type = 'client backend'")[0][0]
+        ours = "datname = current_database() AND application_name = 'pgmstore' AND pid <> pg_backend_pid()"
+        return len(query(postgres_url, f"SELECT pid FROM pg_stat_activity WHERE {ours}"))
 
     with Store(postgres_url) as first:
         first.commit("m", student())

@@ -3,6 +3,8 @@ import pytest
 from tests.docs.pages import run_page
 
 PAGES = [
+    "audit.md",
+    "storage.md",
     "cli.md",
     "bulk.md",
     "guide.md",
