@@ -52,15 +52,15 @@ def test_a_wheel_and_a_git_url_install_a_working_command(tmp_path):
     for part in ("migrations", "worker"):
         everything |= {f"{part}/{name}": content for name, content in contents(ROOT / part).items()}
     assert contents(from_wheel).keys() == everything.keys()
-    assert contents(from_git) == contents(from_wheel)
+    assert contents(from_git) == contents(from_wheel) == everything
 
-    # Both use one store, so that only the first has to compile the kernels.
+    # Compiling is slow, so both share a store, and ask the engine that needs the fewest kernels.
     place = {"cwd": tmp_path, "env": {"NUMBA_CACHE_DIR": str(tmp_path / "kernels")}}
-    expected = run(read(alarm), Marginals("HR", {"BP": "LOW"}))["HR"]
+    expected = run(read(alarm), Marginals("HR", {"BP": "LOW"}, engine="elimination"))["HR"]
     for name, is_repeat in (("wheel", False), ("git", True)):
         command = tmp_path / name / "bin/pgmstore"
         call(command, "commit", name, alarm, **place)
-        query = call(command, "query", name, "HR", "-e", "BP=LOW", "--json", **place)
+        query = call(command, "query", name, "HR", "-e", "BP=LOW", "--engine=elimination", "--json", **place)
         answer = json.loads(query.stdout)
         assert (answer["model"], answer["cached"]) == (f"{name}@1", is_repeat)
         assert answer["result"]["marginals"]["HR"] == pytest.approx(expected)
