@@ -45,7 +45,8 @@ def speed_up(name, random, blank):
 
     findings = [{name: state for name, state in row.items() if state} for row in table[:300].to_pylist()]
     assert answers["error"].null_count == len(table)
-    for variable, posterior in Agrum(model).marginals(findings[0]).items():
+    peer = Agrum(model)  # its tables are valid only while it lives
+    for variable, posterior in peer.marginals(findings[0]).items():
         found = [answers[f"P({variable}={state})"][0].as_py() for state in model.variables[variable]]
         np.testing.assert_allclose(found, posterior.toarray(), atol=1e-9)
     theirs = agrum_seconds_per_row(model, findings, SECONDS / 2)
