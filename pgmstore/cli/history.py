@@ -170,19 +170,13 @@ def blame(
         found = store.blame(pin(store, ref, as_of), variable)
     if json:
         return print_json(found)
-    rows = [
-        [
-            *(
-                [cell_name(each.variable, each.states), repr(each.value)]
-                if each.states
-                else [each.variable or f"({', '.join(each.scope)})"]
-            ),
-            *(each.version, each.time, each.author, each.message),
-        ]
-        for each in found
-    ]
-    what = ["table"] if variable is None else ["cell", "value"]
-    return print_table([*what, "version", "time", "author", "message"], rows)
+    rows = []
+    for each in found:
+        table = each.variable or f"({', '.join(each.scope)})"
+        place = [cell_name(each.variable, each.states), repr(each.value)] if each.states else [table]
+        rows.append([*place, each.version, each.time, each.author, each.message])
+    header = ["table"] if variable is None else ["cell", "value"]
+    return print_table([*header, "version", "time", "author", "message"], rows)
 
 
 def alias(

@@ -1,6 +1,6 @@
 """When each table, cell or variable of a model last changed."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from datetime import datetime
 from itertools import product
 from typing import Any, Final
@@ -8,10 +8,11 @@ from typing import Any, Final
 import msgspec
 import numpy as np
 import sqlalchemy as sa
+from numpy.typing import NDArray
 
 from pgmstore.database import content
 from pgmstore.database.content import scopes, variables
-from pgmstore.database.members import applied, version_tables, version_variables
+from pgmstore.database.members import version_tables, version_variables
 from pgmstore.database.statements import Prepared, Reader, among
 from pgmstore.database.steps import Step, steps_back
 from pgmstore.database.versions import Commit, Version, damaged, read_commits
@@ -51,54 +52,55 @@ class Attribution(msgspec.Struct, frozen=True, kw_only=True):
 def blame(reader: Reader, commit: Commit, model: Network, variable: str | None) -> list[Attribution]:
     """An attribution for each table, or for each cell of the tables of one variable."""
     name = commit.entry.model
-    places = applied(
-        row[1:] for row in version_tables.changes(reader, name, commit.fields.base, commit.number)
-    )
+    places = version_tables.held(reader, name, commit.fields.base, commit.number)
     if len(places) != len(model.tables):
         raise damaged(commit.version.ref)
     wanted = {
         place: table
         for place, table in zip(places, model.tables, strict=True)
-        if variable is None
-        or variable == child_of(table)
-        or (not child_of(table) and variable in table.scope)
+        if variable is None or variable in ([child] if (child := child_of(table)) else table.scope)
     }
-    # The version that last changed each cell, or each whole table. Zero while that is not known.
-    numbers = {place: np.zeros(table.cells.size if variable else 1, int) for place, table in wanted.items()}
-    traced = {place: place for place in wanted}  # from where a table was at this point of the walk
-    for step in _table_steps(reader, commit, variable):
+    numbers = _last_changes(_table_steps(reader, commit, variable), wanted, by_cell=variable is not None)
+    first = min((int(found.min()) for found in numbers.values()), default=commit.number)
+    entries = {each.number: each.entry for each in read_commits(reader, name, first, commit.number)}
+
+    def attribution(table: Table, number: int, **cell: Any) -> Attribution:
+        if number not in entries:
+            raise damaged(commit.version.ref)
+        who = {field: getattr(entries[number], field) for field in ("author", "time", "message")}
+        return Attribution(variable=child_of(table), scope=tuple(table.scope), version=number, **who, **cell)
+
+    if variable is None:
+        return [attribution(table, numbers[place].item()) for place, table in wanted.items()]
+    return [
+        attribution(table, number, states=dict(zip(table.scope, states, strict=True)), value=value)
+        for place, table in wanted.items()
+        for number, states, value in zip(
+            numbers[place].tolist(), product(*table.scope.values()), table.cells.tolist(), strict=True
+        )
+    ]
+
+
+def _last_changes(
+    steps: Iterable[Step], tables: Mapping[int, Table], by_cell: bool
+) -> dict[int, NDArray[np.int_]]:
+    """For each of these tables, the number of the version that last changed it, or each of its cells."""
+    numbers = {place: np.zeros(table.cells.size if by_cell else 1, int) for place, table in tables.items()}
+    # The tables that still have a zero there: from their place at this point of the walk to their final one.
+    traced = {place: place for place in tables}
+    for step in steps:
         earlier = {step.moved[place]: traced.pop(place) for place in step.moved if place in traced}
         for place, old_place in _paired(step):
             if (final := traced.pop(place, None)) is None:
                 continue
-            old, found = step.removed.get(old_place), numbers[final]
-            found[(found == 0) & _differs(old, wanted[final], by_cell=bool(variable))] = step.number
-            if old_place is not None and not found.all():
+            found = numbers[final]
+            found[(found == 0) & _differs(step.removed.get(old_place), tables[final], by_cell)] = step.number
+            if not found.all():
                 earlier[old_place] = final
         traced |= earlier
         if not traced:
             break
-
-    first = min((int(found.min()) for found in numbers.values()), default=commit.number)
-    if first == 0:
-        raise damaged(commit.version.ref)
-    entries = {each.number: each.entry for each in read_commits(reader, name, first, commit.number)}
-    return [
-        Attribution(
-            variable=child_of(table),
-            scope=tuple(table.scope),
-            states=dict(zip(table.scope, states, strict=True)) if variable else None,
-            value=value if variable else None,
-            version=number,
-            author=entries[number].author,
-            time=entries[number].time,
-            message=entries[number].message,
-        )
-        for place, table in wanted.items()
-        for number, states, value in zip(
-            numbers[place].tolist(), product(*table.scope.values()), map(float, table.cells), strict=False
-        )
-    ]
+    return numbers
 
 
 def variable_names(reader: Reader, model: str) -> list[str]:

@@ -50,6 +50,10 @@ class Members:
         """The version, place and member of each change in a range of versions, in order."""
         return reader.fetch(self._between, model=model, first=first, last=last)
 
+    def held(self, reader: Reader, model: str, base: int, version: int) -> dict[int, int]:
+        """The row id of each of a version's members, by place and in order."""
+        return applied(row[1:] for row in self.changes(reader, model, base, version))
+
     def insert(
         self, connection: sa.Connection, model: str, version: int, changes: Mapping[int, str | None]
     ) -> None:

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from pgmstore.database import content
 from pgmstore.database.chain import Entry, entries, models
-from pgmstore.database.members import applied, version_tables, version_variables
+from pgmstore.database.members import version_tables, version_variables
 from pgmstore.database.schema import metadata
 from pgmstore.database.statements import Prepared, Reader
 from pgmstore.errors import InvalidModelError
@@ -155,11 +155,11 @@ def read_network(reader: Reader, commit: Commit) -> Network:
     """The model in a version, if its rows still match its digest."""
     fields, span = commit.fields, (commit.entry.model, commit.fields.base, commit.number)
     try:
-        table_ids = applied(row[1:] for row in version_tables.changes(reader, *span)).values()
+        table_ids = version_tables.held(reader, *span).values()
         tables = content.read_tables(reader, table_ids)
         variables = Variables()
         if fields.kind != "bayesian":  # whose variables follow from its tables
-            variable_ids = applied(row[1:] for row in version_variables.changes(reader, *span)).values()
+            variable_ids = version_variables.held(reader, *span).values()
             variables = Variables(map(content.read_variables(reader, variable_ids).__getitem__, variable_ids))
         annotations = content.read_annotations(reader, fields.annotations)
         model = build_network(fields.kind, variables, [tables[id_] for id_ in table_ids], annotations)
