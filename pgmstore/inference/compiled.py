@@ -12,7 +12,7 @@ from pgmstore.inference.budget import Budget, Estimate
 from pgmstore.inference.elimination import VariableElimination
 from pgmstore.inference.engine import Task
 from pgmstore.inference.exact import ExactEngine, Solution, join_groups
-from pgmstore.inference.kernels.answering import CELLS, LOG_WEIGHT, SECONDS, Means, answer_rows
+from pgmstore.inference.kernels.answering import CELLS, LOG_WEIGHT, SECONDS, answer_rows
 from pgmstore.inference.kernels.compilation import Floats, Ints, compiled_for
 from pgmstore.inference.kernels.pruning import Question
 from pgmstore.inference.packing import pack
@@ -23,9 +23,9 @@ from pgmstore.inference.solving import (
     NO_INTS,
     QUICK_CELLS,
     QUICK_SECONDS,
-    answer,
     answer_width,
     make_question,
+    price_rows,
     scratch,
 )
 from pgmstore.inference.strategy import Planner, Strategy
@@ -93,8 +93,8 @@ class CompiledEngine(ExactEngine):
     ) -> Estimate | None:
         """The cost of the greedy plan, if that is what `solve` would run."""
         question, observed = make_question(task, targets, evidence), np.array([evidence.slots], np.int64)
-        priced = answer(self.network, question, Means(-1.0, *scratch.means[1:]), observed)[0]
-        estimate = Estimate(8 * int(priced[CELLS]) + priced.nbytes, SECONDS_PER_CALL + float(priced[SECONDS]))
+        priced = price_rows(self.network, question, observed)[0]
+        estimate = Estimate(8 * (int(priced[CELLS]) + answer_width(self.network, question)), SECONDS_PER_CALL + float(priced[SECONDS]))
         is_quick = priced[SECONDS] <= QUICK_SECONDS and priced[CELLS] <= QUICK_CELLS
         return estimate if is_quick and estimate.memory <= budget.memory else None
 

@@ -33,7 +33,7 @@ def run_pieces(
         means = Means(math.inf, workspace, stop, np.array(strategy.order, np.int64))
         solutions: list[Solution] = []
         for piece in share:
-            slots = np.append(observed, _cut_slots(strategy.cuts, piece))
+            slots = np.array([*observed, *strategy.slots_of(piece)], np.int64)
             row = answer(network, question, means, slots[None])[0]
             if row[LOG_WEIGHT] == math.inf:  # pruning led to another pairing of tables, which needs more room
                 row = answer(
@@ -64,11 +64,3 @@ def run_pieces(
 def divide(pieces: range, parts: int) -> list[range]:
     """Consecutive runs of about equal length."""
     return [pieces[len(pieces) * part // parts : len(pieces) * (part + 1) // parts] for part in range(parts)]
-
-
-def _cut_slots(cuts: list[list[int]], piece: int) -> Ints:
-    slots = []
-    for cut in cuts:
-        piece, state = divmod(piece, len(cut))
-        slots.append(cut[state])
-    return np.array(slots, np.int64)

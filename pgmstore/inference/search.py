@@ -1,5 +1,6 @@
 """Searching for a good elimination order. Effort is counted in moves, so every machine finds the same order."""
 
+import math
 import random
 from itertools import count
 from typing import Final, NamedTuple
@@ -30,8 +31,11 @@ class Found(NamedTuple):
     order: Ints
 
 
-def search_order(graph: Hypergraph, seconds_per_cell: float, budget: Budget) -> Ints:
-    """An order that is worth the time spent on finding it: ever longer tournaments, while they are cheap."""
+def search_order(graph: Hypergraph, seconds_per_cell: float, budget: Budget, at_most: float = math.inf) -> Ints:
+    """An order that is worth the time spent on finding it: ever longer tournaments, while they are cheap.
+
+    `at_most` is the most seconds that the query is taken to need.
+    """
     order = greedy_order(graph, graph.sizes)
     if not 3 < len(order) <= MAX_SEARCHED_VARIABLES:
         return order
@@ -40,7 +44,7 @@ def search_order(graph: Hypergraph, seconds_per_cell: float, budget: Budget) -> 
         expected, spent = best.total_size * seconds_per_cell, spent + moves * SECONDS_PER_MOVE
         # The first second of a search can shrink a plan a thousandfold, and the tenth hardly at all.
         hopeless = expected > budget.seconds * max(3000 / spent**3, 3)
-        if hopeless or spent > SHARE * min(expected, budget.seconds):
+        if hopeless or spent > SHARE * min(expected, budget.seconds, at_most):
             break
         best, moves = _tournament(graph, best, moves, seed, budget), min(2 * moves, MOST_MOVES)
     return best.order

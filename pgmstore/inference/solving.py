@@ -62,3 +62,10 @@ def answer(network: PackedNetwork, question: Question, means: Means, observed: I
     answers = np.zeros((len(observed), answer_width(network, question) + 3))
     answer_rows(network, question, means, observed, answers)
     return answers
+
+
+def price_rows(network: PackedNetwork, question: Question, observed: Ints, order: Ints = NO_INTS) -> Floats:
+    """The last three columns of those rows, with no plan run."""
+    prices = np.zeros((len(observed), 3))
+    answer_rows(network, question, Means(-1.0, NO_FLOATS, NEVER, order), observed, prices)
+    return prices

@@ -7,6 +7,7 @@ the problem into pieces that fit in memory and can run side by side.
 
 import math
 import os
+import random
 from collections.abc import Iterator
 from typing import Final, NamedTuple
 
@@ -14,19 +15,23 @@ import numpy as np
 
 from pgmstore.inference.budget import Budget, Estimate
 from pgmstore.inference.engine import Task
-from pgmstore.inference.kernels.answering import SECONDS_PER_TABLE, price
+from pgmstore.inference.kernels.answering import CELLS, SECONDS, SECONDS_PER_TABLE, price
 from pgmstore.inference.kernels.compilation import Ints
 from pgmstore.inference.kernels.ordering import Hypergraph, greedy_order
 from pgmstore.inference.kernels.planning import Plan, make_plan
 from pgmstore.inference.kernels.pruning import PackedNetwork, Pruned, Question, prune
 from pgmstore.inference.ordering import elimination_tree, without
 from pgmstore.inference.search import polish_order, search_order
-from pgmstore.inference.solving import answer_width
+from pgmstore.inference.solving import answer_width, price_rows
 
-PARALLEL_SECONDS: Final = 0.05
+PARALLEL_SECONDS: Final = 0.02
 """A plan that is shorter than this is not worth a second thread."""
-PIECE_SECONDS: Final = 5.0
+PIECE_SECONDS: Final = 2.0
 """Plans are cut down to about this, where that costs little, so that workers can share them."""
+FIRST_SEARCH: Final = 6.0
+"""The first search is as long as suits a query of this many seconds. Cutting may show that no more is needed."""
+SECONDS_PER_NEW_CELL: Final = 3e-9
+"""The system's cost for memory that is touched for the first time. Pieces reuse theirs."""
 HEADROOM: Final = 1.1
 
 
@@ -47,10 +52,18 @@ class Strategy(NamedTuple):
         """How many pieces there are."""
         return math.prod(map(len, self.cuts))
 
+    def slots_of(self, piece: int) -> list[int]:
+        """The states that one piece takes as observed."""
+        slots = []
+        for cut in self.cuts:
+            piece, state = divmod(piece, len(cut))
+            slots.append(cut[state])
+        return slots
+
     @property
     def elapsed(self) -> float:
         """What all the pieces take."""
-        return self.seconds * -(-self.pieces // self.threads)
+        return self.seconds * -(-self.pieces // self.threads) + SECONDS_PER_NEW_CELL * self.cells
 
 
 class Planner:
@@ -90,7 +103,7 @@ class Planner:
         def cost(targets: Ints) -> tuple[float, float]:
             graph = self._prune(targets).graph
             plan, seconds = self._plan(graph, greedy_order(graph, graph.sizes))
-            return seconds, 5e-5 + 5 * SECONDS_PER_TABLE * plan.tables
+            return seconds, _planning_seconds(plan)
 
         def divide(targets: Ints, floor: float) -> tuple[float, list[Ints]]:
             seconds, overhead = cost(targets)
@@ -122,20 +135,24 @@ class Planner:
         pruned = self._prune(targets)
         if not pruned.possible:
             return Strategy(targets.tolist(), [], [], 1, 0.0, 1)
-        order = search_order(
-            pruned.graph, 3e-9 if self.question.task == Task.MARGINALS else 1.2e-9, self.budget
-        )
-        best: Strategy | None = None
-        for candidate in self._conditioned(pruned, targets, order):
-            if best is None or self._rating(candidate) < self._rating(best):
-                best = candidate
+        per_cell = 3e-9 if self.question.task == Task.MARGINALS else 1.2e-9
+        best = self._best_cut(pruned, targets, search_order(pruned.graph, per_cell, self.budget, FIRST_SEARCH))
+        if best.elapsed > 2 * FIRST_SEARCH:
+            again = self._best_cut(pruned, targets, search_order(pruned.graph, per_cell, self.budget, best.elapsed))
+            return min(again, best, key=self._rating)
+        return best
+
+    def _best_cut(self, pruned: Pruned, targets: Ints, order: Ints) -> Strategy:
+        candidates = self._conditioned(pruned, targets, order)
+        best = candidate = next(candidates)
+        while candidate.seconds * candidate.pieces < 100 * self.cores * self.budget.seconds:
             fits = self.estimate([best]).memory <= self.budget.memory
-            wasteful = candidate.seconds * candidate.pieces > 2 * best.seconds * best.pieces
-            if fits and (wasteful or candidate.seconds < PARALLEL_SECONDS or candidate.pieces >= 4096):
+            if fits and (candidate.elapsed > 1.5 * best.elapsed or candidate.seconds < PARALLEL_SECONDS / 2):
                 break
-            if candidate.seconds * candidate.pieces > 4 * self.cores * self.budget.seconds:
+            if (following := next(candidates, None)) is None:
                 break
-        assert best is not None
+            candidate = following
+            best = min(best, candidate, key=self._rating)
         return best
 
     def _rating(self, strategy: Strategy) -> tuple[bool, float]:
@@ -150,12 +167,14 @@ class Planner:
         cuttable = graph.phases == 1 if self.question.task == Task.MAP else np.ones(len(order), np.bool_)
         while True:
             plan, seconds = self._plan(graph, order)
-            cells = int(HEADROOM * (plan.cells + plan.spare)) + 64
+            strategy = Strategy(targets.tolist(), pruned.free[order].tolist(), cuts, plan.cells + plan.spare, seconds, 1)
             if seconds == math.inf:
-                cells, seconds = self._beyond_planning(graph, order)
-            strategy = Strategy(targets.tolist(), pruned.free[order].tolist(), cuts, cells, seconds, 1)
+                strategy = self._beyond_planning(strategy, graph, order)
+            elif cuts:
+                strategy = self._priced_by_pieces(strategy, _planning_seconds(plan))
+            strategy = strategy._replace(cells=int(HEADROOM * strategy.cells) + 64)
             room = self.budget.memory // self.estimate([strategy]).memory
-            parallel = seconds * strategy.pieces > PARALLEL_SECONDS
+            parallel = strategy.seconds * strategy.pieces > PARALLEL_SECONDS
             yield strategy._replace(threads=max(min(self.cores, strategy.pieces, room), 1) if parallel else 1)
 
             starts = plan.scope_starts[: plan.tables + 1]
@@ -170,12 +189,32 @@ class Planner:
                 graph, order, 0.02 * min(strategy.elapsed, self.budget.seconds / 4), self.budget
             )
 
+    def _priced_by_pieces(self, strategy: Strategy, planning: float) -> Strategy:
+        """Cut states rule out others, so pieces can be far smaller than their graph. Price some, if that is cheap."""
+        count = min(strategy.pieces, 128, int(0.01 * strategy.seconds * strategy.pieces / planning))
+        if count < min(strategy.pieces, 32):
+            return strategy._replace(seconds=strategy.seconds + planning)
+        complete = count == strategy.pieces
+        chance = random.Random(0)
+        pieces = range(count) if complete else [chance.randrange(strategy.pieces) for _ in range(count)]
+        observed = np.array([[*self.observed, *strategy.slots_of(piece)] for piece in pieces], np.int64)
+        question = self.question._replace(targets=np.array(strategy.targets, np.int64))
+        prices = price_rows(self.network, question, observed, np.array(strategy.order, np.int64))
+        if complete:
+            return strategy._replace(cells=int(prices[:, CELLS].max()), seconds=float(prices[:, SECONDS].mean()) + planning)
+        unseen = strategy.seconds / count  # as if the next piece would not have shrunk at all
+        return strategy._replace(seconds=float(prices[:, SECONDS].mean()) + unseen + planning)
+
     @staticmethod
-    def _beyond_planning(graph: Hypergraph, order: Ints) -> tuple[int, float]:
-        """The cells and seconds of a plan that the kernel gave up on, from the cliques alone."""
+    def _beyond_planning(strategy: Strategy, graph: Hypergraph, order: Ints) -> Strategy:
+        """The price of a plan that the kernel gave up on, from the cliques alone."""
         tree, sizes = elimination_tree(graph, order), graph.sizes.tolist()
         cells = min(sum(tree.clique_size(variable, sizes) for variable in tree.order), 2**900)
-        return cells, 2e-9 * cells
+        return strategy._replace(cells=cells, seconds=2e-9 * cells)
+
+
+def _planning_seconds(plan: Plan) -> float:
+    return 5e-5 + SECONDS_PER_TABLE * plan.tables
 
 
 def _cores() -> int:
