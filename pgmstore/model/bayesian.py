@@ -84,12 +84,24 @@ def _by_variable(cpds: Iterable[TabularCPD]) -> dict[str, TabularCPD]:
 
 
 def _topological_order(cpds: dict[str, TabularCPD]) -> tuple[str, ...]:
-    try:
-        return tuple(
-            graphlib.TopologicalSorter({name: cpd.parents for name, cpd in cpds.items()}).static_order()
-        )
-    except graphlib.CycleError as error:
-        raise InvalidModelError(f"The edges form a cycle: {' -> '.join(error.args[1])}.") from None
+    """Kahn's algorithm. `graphlib` takes three times as long, so it is only asked to name a cycle."""
+    waiting = {name: len(cpd.parents) for name, cpd in cpds.items()}
+    children: dict[str, list[str]] = {name: [] for name in cpds}
+    for name, cpd in cpds.items():
+        for parent in cpd.parents:
+            children[parent].append(name)
+    order = [name for name, count in waiting.items() if not count]
+    for name in order:
+        for child in children[name]:
+            waiting[child] -= 1
+            if not waiting[child]:
+                order.append(child)
+    if len(order) < len(cpds):
+        try:
+            graphlib.TopologicalSorter({name: cpd.parents for name, cpd in cpds.items()}).prepare()
+        except graphlib.CycleError as error:
+            raise InvalidModelError(f"The edges form a cycle: {' -> '.join(error.args[1])}.") from None
+    return tuple(order)
 
 
 def _uniform(name: str, states: tuple[str, ...], parents: Variables) -> TabularCPD:

@@ -28,8 +28,6 @@ class TabularCPD(Table):
     variable: str
     states: tuple[str, ...]
     parents: Variables
-    rounding: float
-    """How far from 1 the sum of the worst column is."""
 
     def __init__(
         self,
@@ -51,7 +49,12 @@ class TabularCPD(Table):
         shapes = [(len(states), columns), sizes, *([(len(states),)] if columns == 1 else [])]
         self._fill(scope, values, shapes, f"The CPD of {variable!r}")
         vars(self).update(variable=variable, states=states, parents=given)
-        vars(self)["rounding"] = self._checked_rounding()
+        self._checked_rounding()
+
+    @property
+    def rounding(self) -> float:
+        """How far from 1 the sum of the worst column is."""
+        return self._checked_rounding()
 
     @property
     def values(self) -> Floats:

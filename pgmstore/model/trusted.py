@@ -29,5 +29,4 @@ def trusted_table(
     if isinstance(table, TabularCPD):
         fields["variable"], fields["states"] = scope[0]
         fields["parents"] = Variables(scope[1:])
-        fields["rounding"] = table._checked_rounding()
     return table
