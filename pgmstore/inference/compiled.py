@@ -12,12 +12,12 @@ from pgmstore.inference.budget import Budget, Estimate
 from pgmstore.inference.elimination import VariableElimination
 from pgmstore.inference.engine import Task
 from pgmstore.inference.exact import ExactEngine, Solution, join_groups
+from pgmstore.inference.habits import Habits
 from pgmstore.inference.kernels.answering import CELLS, LOG_WEIGHT, SECONDS, answer_rows
 from pgmstore.inference.kernels.compilation import Floats, Ints, compiled_for
 from pgmstore.inference.kernels.pruning import Question
 from pgmstore.inference.packing import pack
 from pgmstore.inference.pieces import run_pieces
-from pgmstore.inference.habits import Habits
 from pgmstore.inference.solving import (
     NO_FLOATS,
     NO_INTS,

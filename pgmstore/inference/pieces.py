@@ -9,10 +9,10 @@ import numpy as np
 from pgmstore.inference.budget import Budget
 from pgmstore.inference.exact import Solution, combine
 from pgmstore.inference.kernels.answering import CELLS, LOG_WEIGHT, Means
-from pgmstore.inference.kernels.compilation import Ints
+from pgmstore.inference.kernels.compilation import Floats, Ints
 from pgmstore.inference.kernels.pruning import PackedNetwork, Question
 from pgmstore.inference.solving import QUICK_CELLS, answer, scratch
-from pgmstore.inference.strategy import PARALLEL_SECONDS, Strategy
+from pgmstore.inference.strategy import Strategy
 
 
 def run_pieces(
@@ -28,8 +28,7 @@ def run_pieces(
     question = question._replace(targets=np.array(strategy.targets, np.int64))
     stop = np.zeros(1, np.bool_)
 
-    def run_share(share: range) -> Solution:
-        workspace = scratch.means.workspace if strategy.cells <= QUICK_CELLS else np.empty(strategy.cells)
+    def run_share(share: range, workspace: Floats) -> Solution:
         means = Means(math.inf, workspace, stop, np.array(strategy.order, np.int64))
         solutions: list[Solution] = []
         for piece in share:
@@ -48,12 +47,12 @@ def run_pieces(
         return solutions[0]
 
     budget.check()
-    if strategy.seconds * len(pieces) <= PARALLEL_SECONDS:
-        return run_share(pieces)
+    if strategy.threads == 1 and strategy.seconds * len(pieces) < 0.2 and strategy.cells <= QUICK_CELLS:
+        return run_share(pieces, scratch.means.workspace)
     threads = min(strategy.threads, len(pieces))
     with ThreadPoolExecutor(threads, "pgmstore-piece") as pool:
         try:
-            running = [pool.submit(run_share, share) for share in divide(pieces, threads)]
+            running = [pool.submit(run_share, share, np.empty(strategy.cells)) for share in divide(pieces, threads)]
             while wait(running, timeout=0.1).not_done:
                 budget.check()
         finally:

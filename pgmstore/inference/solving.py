@@ -14,7 +14,7 @@ from pgmstore.inference.kernels.pruning import JOINT, MAP, MARGINALS, PackedNetw
 from pgmstore.model.evidence import Evidence
 from pgmstore.model.variables import Variables
 
-QUICK_SECONDS: Final = 0.004
+QUICK_SECONDS: Final = 0.012
 """A greedy plan that is priced below this runs at once. A dearer one is worth a search for a better."""
 QUICK_CELLS: Final = 2**22
 

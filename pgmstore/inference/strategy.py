@@ -78,7 +78,7 @@ class Planner:
     def strategies(self) -> list[Strategy]:
         """A strategy for each group of targets."""
         groups = [self.question.targets]
-        if self.question.task == Task.MARGINALS and self.network.directed:
+        if self.question.task == Task.MARGINALS and self.network.directed and len(groups[0]) != 1:
             groups = self._target_groups()
         return [self._strategy(targets) for targets in groups]
 

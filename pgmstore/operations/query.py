@@ -1,6 +1,6 @@
 """What the operations that take evidence have in common."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar, Self, TypeAlias
 
 from msgspec.structs import force_setattr, replace
@@ -14,8 +14,8 @@ from pgmstore.model.network import Network
 from pgmstore.model.variables import Variables, as_texts
 from pgmstore.operations.base import Operation, Result
 
-NamesField: TypeAlias = tuple[str | int, ...] | str
-EvidenceField: TypeAlias = dict[str, str | int | float | bool | dict[str, float] | None] | None
+NamesField: TypeAlias = Sequence[str | int] | str
+EvidenceField: TypeAlias = Mapping[str, str | int | float | bool | Mapping[str, float] | None] | None
 
 
 class Query(Operation[Result], frozen=True, kw_only=True):

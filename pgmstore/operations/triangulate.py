@@ -1,6 +1,6 @@
 """Making a model's graph chordal."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Final, Self
 
@@ -46,7 +46,7 @@ class Triangulate(Operation[Triangulation], frozen=True, tag="triangulate"):
     """Triangulate by a named heuristic, by a search for the least total size, or in a given order."""
 
     heuristic: str = "best"
-    order: tuple[str | int, ...] | None = None
+    order: Sequence[str | int] | None = None
 
     def __post_init__(self) -> None:
         spelt = loose(str(self.heuristic)).replace("_", "-").replace(" ", "-")

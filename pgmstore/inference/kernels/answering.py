@@ -15,9 +15,9 @@ from pgmstore.inference.kernels.planning import Plan, axes_of, cells_of, make_pl
 from pgmstore.inference.kernels.pruning import JOINT, MAP, MARGINALS, PackedNetwork, Pruned, Question, prune
 
 SECONDS_PER_TABLE = 1.5e-7
-SECONDS_PER_CELL = 1.5e-9
-SECONDS_PER_PRODUCT = 0.4e-9
-BOTH_PASSES = 2.5
+SECONDS_PER_CELL = 1.8e-9
+SECONDS_PER_PRODUCT = 0.3e-9
+BOTH_PASSES = 2.2
 
 # The last three columns of an answer.
 LOG_WEIGHT, SECONDS, CELLS = -3, -2, -1

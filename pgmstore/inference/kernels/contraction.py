@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pgmstore.inference.kernels.compilation import Flags, Floats, Ints, at, inner, inner_sum, view
+from pgmstore.inference.kernels.lanes import LANES
 from pgmstore.inference.kernels.planning import MAX_AXES, Plan
 
 BLOCK = 256
@@ -25,10 +26,9 @@ class Loops(NamedTuple):
 
     outer: Ints
     """A row for each outer axis, fastest first: its SIZE, its stride in each table, and the odometer's DIGIT."""
-    middle_other: Ints
-    middle_output: Ints
-    inner_other: Ints
-    inner_output: Ints
+    offsets: tuple[Ints, Ints, Ints, Ints, Ints, Ints]
+    """Lists of offsets. `lay_out` fills four: the middle axes' in the other input and the output, then the inner's."""
+    tile: Floats
     stop: Flags
     """Another thread sets its one entry to end the loops early."""
 
@@ -50,8 +50,9 @@ def make_loops(plan: Plan, stop: Flags) -> Loops:
     longest = BLOCK
     for size in plan.sizes:
         longest = max(longest, size)
-    offsets = np.empty((4, longest), np.int64)
-    return Loops(np.empty((MAX_AXES, 5), np.int64), offsets[0], offsets[1], offsets[2], offsets[3], stop)
+    lists = np.empty((6, longest), np.int64)
+    offsets = lists[0], lists[1], lists[2], lists[3], lists[4], lists[5]
+    return Loops(np.empty((MAX_AXES, 5), np.int64), offsets, np.empty((BLOCK + 1, LANES)), stop)
 
 
 @inner
@@ -61,7 +62,8 @@ def lay_out(plan: Plan, loops: Loops, driver: int, other: int, output: int) -> S
     in_driver, in_other, in_output = starts[at(driver + 1)], starts[at(other + 1)], starts[at(output + 1)]
     driver_stride = other_stride = output_stride = blocks = middle = inside = 1
     outer_axes, contiguous = 0, True
-    loops.middle_other[0] = loops.middle_output[0] = loops.inner_other[0] = loops.inner_output[0] = 0
+    middle_other, middle_output, inner_other, inner_output, _, _ = loops.offsets
+    middle_other[0] = middle_output[0] = inner_other[0] = inner_output[0] = 0
     while True:
         of_driver = scopes[at(in_driver - 1)] if in_driver > starts[at(driver)] else -1
         of_other = scopes[at(in_other - 1)] if in_other > starts[at(other)] else -1
@@ -75,24 +77,16 @@ def lay_out(plan: Plan, loops: Loops, driver: int, other: int, output: int) -> S
 
         adjacent = contiguous and other_step == inside and output_step == inside
         if driver_step == middle and (middle == 1 or middle * size <= BLOCK):
-            _extend(loops.middle_other, loops.middle_output, middle, size, other_step, output_step)
-            middle *= size
+            middle = extend(middle_other, middle_output, middle, size, other_step, output_step)
         elif (
             not driver_step
             and (inside == 1 or inside * size <= BLOCK)
             and (adjacent or not contiguous or inside < RUN)
         ):
-            _extend(loops.inner_other, loops.inner_output, inside, size, other_step, output_step)
-            inside, contiguous = inside * size, adjacent
+            inside = extend(inner_other, inner_output, inside, size, other_step, output_step)
+            contiguous = adjacent
         else:
-            axis = loops.outer[at(outer_axes)]
-            axis[SIZE], axis[DRIVER], axis[OTHER], axis[OUTPUT], axis[DIGIT] = (
-                size,
-                driver_step,
-                other_step,
-                output_step,
-                0,
-            )
+            add_axis(loops.outer[at(outer_axes)], size, driver_step, other_step, output_step)
             outer_axes, blocks = outer_axes + 1, blocks * size
 
         in_driver, driver_stride = in_driver - (driver_step > 0), max(driver_stride, driver_step * size)
@@ -101,18 +95,22 @@ def lay_out(plan: Plan, loops: Loops, driver: int, other: int, output: int) -> S
 
 
 @inner
-def _extend(others: Ints, outputs: Ints, length: int, size: int, other_step: int, output_step: int) -> None:
-    """Put a slower axis in front of two lists of offsets."""
-    other_offset = output_offset = 0
-    source = 0
+def extend(firsts: Ints, seconds: Ints, length: int, size: int, first_step: int, second_step: int) -> int:
+    """Put a slower axis in front of two lists of offsets. Returns their new length."""
+    first_offset = second_offset = source = 0
     for place in range(length, length * size):
         if source == 0:
-            other_offset, output_offset = other_offset + other_step, output_offset + output_step
-        others[at(place)], outputs[at(place)] = (
-            others[at(source)] + other_offset,
-            outputs[at(source)] + output_offset,
-        )
+            first_offset, second_offset = first_offset + first_step, second_offset + second_step
+        firsts[at(place)] = firsts[at(source)] + first_offset
+        seconds[at(place)] = seconds[at(source)] + second_offset
         source = source + 1 if source + 1 < length else 0
+    return length * size
+
+
+@inner
+def add_axis(axis: Ints, size: int, driver: int, other: int, output: int) -> None:
+    """Fill a row of the odometer."""
+    axis[SIZE], axis[DRIVER], axis[OTHER], axis[OUTPUT], axis[DIGIT] = size, driver, other, output, 0
 
 
 @inner
@@ -122,11 +120,9 @@ def advance(outer: Ints, axes: int, driver: int, other: int, output: int) -> tup
         axis = outer[place]
         turn = 1 if axis[DIGIT] + 1 < axis[SIZE] else -axis[DIGIT]
         axis[DIGIT] += turn
-        driver, other, output = (
-            driver + turn * axis[DRIVER],
-            other + turn * axis[OTHER],
-            output + turn * axis[OUTPUT],
-        )
+        driver += turn * axis[DRIVER]
+        other += turn * axis[OTHER]
+        output += turn * axis[OUTPUT]
         if turn > 0:
             break
     return driver, other, output
@@ -137,12 +133,12 @@ def forward(
     loops: Loops, shape: Shape, driver: Floats, other: Floats, output: Floats, maximise: bool
 ) -> None:
     """Add, or maximise, the products into `output`."""
-    inner_other, inner_output = loops.inner_other, loops.inner_output
+    middle_other, middle_output, inner_other, inner_output, _, _ = loops.offsets
     driver_base = other_base = output_base = 0
     for _ in range(shape.blocks):
         for cell in range(shape.middle):
             scale = driver[at(driver_base + cell)]
-            source, target = other_base + loops.middle_other[cell], output_base + loops.middle_output[cell]
+            source, target = other_base + middle_other[cell], output_base + middle_output[cell]
             if shape.inner == 1:
                 _combine(output, target, scale * other[at(source)], maximise)
             elif scale == 0:
@@ -185,12 +181,12 @@ def backward(
 
     A cell that is zero has no posterior weight whatever its derivative, so the driver's zeros are skipped here too.
     """
-    inner_other, inner_output = loops.inner_other, loops.inner_output
+    middle_other, middle_output, inner_other, inner_output, _, _ = loops.offsets
     driver_base = other_base = output_base = 0
     for _ in range(shape.blocks):
         for cell in range(shape.middle):
             scale, total = driver[at(driver_base + cell)], 0.0
-            source, target = other_base + loops.middle_other[cell], output_base + loops.middle_output[cell]
+            source, target = other_base + middle_other[cell], output_base + middle_output[cell]
             if shape.inner == 1:
                 total = slope[at(target)] * other[at(source)]
                 other_slope[at(source)] += scale * slope[at(target)]

@@ -54,6 +54,17 @@ def store(typing: Any, array: Any, cell: Any, value: Any) -> Any:
     return types.none(array, cell, value), generate
 
 
+@intrinsic
+def in_every_lane(typing: Any, number: Any) -> Any:
+    """A vector of one float."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        first = builder.insert_element(_VECTOR(ir.Undefined), arguments[0], ir.IntType(32)(0))
+        return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)([0] * LANES))
+
+    return _LanesType()(types.float64), generate
+
+
 def _lane_by_lane(build: Callable[[Any, Any, Any], Any]) -> Any:
     """A function of two floats, or of two vectors, from the instructions that compute it."""
 

@@ -5,18 +5,19 @@ from typing import NamedTuple
 
 from pgmstore.inference.kernels.compilation import Floats, Ints, at, inner, inner_sum
 from pgmstore.inference.kernels.contraction import (
-    DIGIT,
     DRIVER,
     OTHER,
     OUTPUT,
     SIZE,
     Loops,
+    add_axis,
     advance,
     backward,
     forward,
     lay_out,
 )
 from pgmstore.inference.kernels.planning import Plan, axes_of, cells_of, inputs_of, product_size, size_of
+from pgmstore.inference.kernels.tiling import is_worth_tiling, multiply_tiles
 
 TINY = 2.0**-1000
 """A product below this may have lost digits."""
@@ -47,20 +48,15 @@ def pass_up(plan: Plan, loops: Loops, tables: Tables, maximise_last: bool) -> fl
         cells, doubt = cells_of(plan, tables.workspace, table), 0.0
         if table > plan.unit:
             driver, other = _choose_driver(plan, facts, table)
+            first, second = cells_of(plan, tables.workspace, driver), cells_of(plan, tables.workspace, other)
+            maximise = maximise_last and plan.phases[at(table)] == 1
             cells[:] = 0.0
-            forward(
-                loops,
-                lay_out(plan, loops, driver, other, table),
-                cells_of(plan, tables.workspace, driver),
-                cells_of(plan, tables.workspace, other),
-                cells,
-                maximise_last and plan.phases[at(table)] == 1,
-            )
-            first, second = facts[at(driver)], facts[at(other)]
-            if first[DOUBT] + second[DOUBT] > 0 or first[LOWEST] * second[LOWEST] < TINY:
-                doubt = (
-                    first[DOUBT] * (second[HIGHEST] + second[DOUBT]) + second[DOUBT] * first[HIGHEST] + TINY
-                )
+            if not maximise and is_worth_tiling(plan, table, facts[at(driver), FILLED] / len(first)):
+                multiply_tiles(plan, loops, (driver, other, table), first, second, cells)
+            else:
+                forward(loops, lay_out(plan, loops, driver, other, table), first, second, cells, maximise)
+            doubt = _doubt_of_product(facts[at(driver)], facts[at(other)])
+            if doubt:
                 doubt *= product_size(plan, driver, other) / len(cells)
         log_weight -= _survey(cells, facts[at(table)], doubt)
 
@@ -72,6 +68,14 @@ def pass_up(plan: Plan, loops: Loops, tables: Tables, maximise_last: bool) -> fl
         if len(cells) == 1:
             log_weight += math.log(highest)
     return log_weight
+
+
+@inner
+def _doubt_of_product(first: Floats, second: Floats) -> float:
+    """From the facts of two tables, a bound on the error in the product of a cell of each."""
+    if first[DOUBT] + second[DOUBT] == 0 and first[LOWEST] * second[LOWEST] >= TINY:
+        return 0.0
+    return float(first[DOUBT] * (second[HIGHEST] + second[DOUBT]) + second[DOUBT] * first[HIGHEST] + TINY)
 
 
 @inner
@@ -136,9 +140,15 @@ def pass_down(
         slopes = workspace[plan.cells : plan.cells + size_of(plan, driver) + size_of(plan, other)]
         slopes[:] = 0.0
         driver_slope, other_slope = slopes[: size_of(plan, driver)], slopes[size_of(plan, driver) :]
-        shape = lay_out(plan, loops, driver, other, table)
         driver_cells, other_cells = cells_of(plan, workspace, driver), cells_of(plan, workspace, other)
-        backward(loops, shape, driver_cells, other_cells, slope, driver_slope, other_slope)
+        if is_worth_tiling(plan, table, tables.facts[at(driver), FILLED] / len(driver_cells)):
+            if wanted[at(driver)]:
+                multiply_tiles(plan, loops, (table, other, driver), slope, other_cells, driver_slope)
+            if wanted[at(other)]:
+                multiply_tiles(plan, loops, (table, driver, other), slope, driver_cells, other_slope)
+        else:
+            shape = lay_out(plan, loops, driver, other, table)
+            backward(loops, shape, driver_cells, other_cells, slope, driver_slope, other_slope)
         for below, cells, slope in ((driver, driver_cells, driver_slope), (other, other_cells, other_slope)):
             if not wanted[at(below)]:
                 continue
@@ -199,8 +209,7 @@ def _open_axes(plan: Plan, outer: Ints, states: Ints, table: int, column: int, a
     offset, stride = 0, 1
     for rank in axes_of(plan, table)[::-1]:
         if states[rank] == -1:
-            axis = outer[axes]
-            axis[SIZE], axis[DRIVER], axis[OTHER], axis[OUTPUT], axis[DIGIT] = plan.sizes[rank], 0, 0, rank, 0
+            add_axis(outer[axes], plan.sizes[rank], 0, 0, rank)
             states[rank] = -2 - axes
             axes += 1
         if states[rank] < 0:

@@ -44,6 +44,7 @@ def record_terms(
 def _record_step(plan: Plan, loops: Loops, table: int, filled: Flags, terms: Terms, count: int) -> int:
     driver, other = inputs_of(plan, table)
     shape = lay_out(plan, loops, driver, other, table)
+    middle_other, middle_output, inner_other, inner_output, _, _ = loops.offsets
     driver_base, other_base, output_base = (
         plan.cell_starts[driver],
         plan.cell_starts[other],
@@ -56,8 +57,8 @@ def _record_step(plan: Plan, loops: Loops, table: int, filled: Flags, terms: Ter
             if count + shape.inner > len(terms):
                 return -1
             for step in range(shape.inner):
-                source = at(other_base + loops.middle_other[cell] + loops.inner_other[step])
-                target = at(output_base + loops.middle_output[cell] + loops.inner_output[step])
+                source = at(other_base + middle_other[cell] + inner_other[step])
+                target = at(output_base + middle_output[cell] + inner_output[step])
                 terms[at(count), 0], terms[at(count), 1], terms[at(count), 2] = (
                     target,
                     driver_base + cell,

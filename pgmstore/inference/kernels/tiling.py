@@ -1,0 +1,103 @@
+"""A step that is really a matrix product, where each cell of the inputs is used many times.
+
+The second input is copied, `LANES` columns at a time, into a tile that stays in the cache. Each row of the output is
+then summed in a vector register. The same function gives the inputs' derivatives, with the tables in other roles.
+"""
+
+from pgmstore.inference.kernels.compilation import Floats, at, inner
+from pgmstore.inference.kernels.contraction import BLOCK, Loops, add_axis, advance, extend
+from pgmstore.inference.kernels.lanes import LANES, in_every_lane, load, store
+from pgmstore.inference.kernels.planning import Plan, axes_of, inputs_of, product_size, size_of
+
+LEAST_REUSE = 4
+LEAST_PRODUCTS = 4096
+
+
+@inner
+def is_worth_tiling(plan: Plan, table: int, density: float) -> bool:
+    """`density` is the share of the step's products that skipping the driver's zeros would leave."""
+    first, second = inputs_of(plan, table)
+    if size_of(plan, first) * size_of(plan, second) < LEAST_PRODUCTS or density < 0.3:
+        return False
+    largest = max(size_of(plan, first), size_of(plan, second), size_of(plan, table))
+    return product_size(plan, first, second) >= max(LEAST_REUSE * largest, LEAST_PRODUCTS)
+
+
+@inner
+def multiply_tiles(plan: Plan, loops: Loops, tables: tuple[int, int, int], first: Floats, second: Floats, output: Floats) -> None:
+    """Add to `output` the product of the others, summed over the axes that it lacks. `tables` numbers all three."""
+    if _own_cells(plan, tables[0], tables[1], tables[2]) > _own_cells(plan, tables[1], tables[0], tables[2]):
+        tables, first, second = (tables[1], tables[0], tables[2]), second, first
+    terms, rows, columns, outer_axes, blocks = _lay_out(plan, loops, tables)
+    term_first, term_second, row_first, row_output, column_second, column_output = loops.offsets
+    tile, first_base, second_base, output_base = loops.tile, 0, 0, 0
+    for _ in range(blocks):
+        for start in range(0, columns, LANES):
+            width = min(LANES, columns - start)
+            for lane in range(LANES):
+                source = second_base + column_second[at(start + min(lane, width - 1))]
+                for term in range(terms):
+                    tile[term, lane] = second[at(source + term_second[term])]
+            for row in range(rows):
+                source, target = first_base + row_first[row], output_base + row_output[row]
+                total = in_every_lane(0.0)
+                for term in range(terms):
+                    total = total + in_every_lane(first[at(source + term_first[term])]) * load(tile, term)
+                store(tile, terms, total)
+                for lane in range(width):
+                    output[at(target + column_output[at(start + lane)])] += tile[at(terms), lane]
+        first_base, second_base, output_base = advance(loops.outer, outer_axes, first_base, second_base, output_base)
+        if loops.stop[0]:
+            return
+
+
+@inner
+def _lay_out(plan: Plan, loops: Loops, tables: tuple[int, int, int]) -> tuple[int, int, int, int, int]:
+    """Sort the axes into summed terms, the first input's rows and the second's columns, with the rest outside."""
+    lists, terms, rows, columns, outer_axes, blocks = loops.offsets, 1, 1, 1, 0, 1
+    for offsets in lists:
+        offsets[0] = 0
+    rank = len(plan.sizes)
+    while True:
+        rank = max(_before(plan, tables[0], rank), _before(plan, tables[1], rank), _before(plan, tables[2], rank))
+        if rank < 0:
+            return terms, rows, columns, outer_axes, blocks
+        size = plan.sizes[rank]
+        first, second, output = _stride(plan, tables[0], rank), _stride(plan, tables[1], rank), _stride(plan, tables[2], rank)
+        if not output and terms * size <= BLOCK:
+            terms = extend(lists[0], lists[1], terms, size, first, second)
+        elif output and not second and (rows == 1 or rows * size <= BLOCK):
+            rows = extend(lists[2], lists[3], rows, size, first, output)
+        elif output and not first and (columns == 1 or columns * size <= BLOCK):
+            columns = extend(lists[4], lists[5], columns, size, second, output)
+        else:
+            add_axis(loops.outer[outer_axes], size, first, second, output)
+            outer_axes, blocks = outer_axes + 1, blocks * size
+
+
+@inner
+def _own_cells(plan: Plan, table: int, other: int, output: int) -> int:
+    """The combinations of the axes that an input shares with the output alone."""
+    cells = 1
+    for rank in axes_of(plan, table):
+        if _stride(plan, output, rank) and not _stride(plan, other, rank):
+            cells *= plan.sizes[rank]
+    return cells
+
+
+@inner
+def _before(plan: Plan, table: int, rank: int) -> int:
+    """The table's last axis before this rank, or -1."""
+    found = -1
+    for own in axes_of(plan, table):
+        found = own if own < rank else found
+    return found
+
+
+@inner
+def _stride(plan: Plan, table: int, rank: int) -> int:
+    """Zero if the table has no such axis."""
+    stride = 0
+    for own in axes_of(plan, table):
+        stride = 1 if own == rank else stride * plan.sizes[own]
+    return stride
