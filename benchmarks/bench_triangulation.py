@@ -50,7 +50,7 @@ def t1(seed):
         )
         smaller[name], excess[name] = theirs / ours, ours / BEST_KNOWN.get(name, ours)
         print(
-            f"  {name:<14}{ours:>12,} cells in {seconds[name]:.2f} s; pyAgrum {theirs:>14,}; {excess[name]:.3f} of the best known"
+            f"  {name:<14}{ours:>12,} in {seconds[name]:.2f} s, {excess[name]:.3f} of the best; pyAgrum {theirs:,}"
         )
     for what, values, worst, bound in [
         ("pyAgrum's total size over ours", smaller, min, {"at_least": 1}),

@@ -17,7 +17,7 @@ from pgmstore.model.table import Floats
 class ApproximateEngine(Inference):
     """A subclass defines `compute_marginals` and `estimate_cost`."""
 
-    def compute_joint(self, *arguments: object) -> NoReturn:
+    def compute_joint(self, *arguments: object, **keywords: object) -> NoReturn:
         raise InvalidQueryError(
             "An approximate engine answers only Marginals. Use the default engine for this."
         )

@@ -61,7 +61,7 @@ def _best_states(buckets: Buckets, conditionals: list[LogTable], maximised: set[
     chosen = dict(buckets.fixed)
     for (name, *later), logs in reversed(conditionals):
         if name in maximised:
-            chosen[name] = int(logs[:, *(chosen[other] for other in later)].argmax())
+            chosen[name] = int(np.moveaxis(logs, 0, -1)[tuple(chosen[other] for other in later)].argmax())
     return np.array([chosen.get(name, 0) for name in buckets.variables], np.float64)
 
 

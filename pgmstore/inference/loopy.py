@@ -1,7 +1,7 @@
 """Loopy belief propagation. It is exact on a tree, and elsewhere has no bound on its error, converged or not."""
 
 from collections import defaultdict
-from typing import Final, NamedTuple
+from typing import Any, Final, NamedTuple
 
 import numpy as np
 
@@ -75,11 +75,12 @@ class Beliefs:
 
     def _speak(self, batch: Batch) -> float:
         heard, change = self.heard(batch), 0.0
+        whole: list[Any] = [batch.cells, range(batch.cells.ndim)]
         for axis, message in enumerate(batch.messages):
-            others = [
+            others: list[Any] = [
                 part for other, rows in enumerate(heard) if other != axis for part in (rows, [0, other + 1])
             ]
-            told = np.maximum(np.einsum(batch.cells, range(batch.cells.ndim), *others, [0, axis + 1]), FLOOR)
+            told = np.maximum(np.einsum(*whole, *others, [0, axis + 1]), FLOOR)
             told /= told.sum(axis=1, keepdims=True)
             told = told ** (1 - DAMPING) * message**DAMPING
             told /= told.sum(axis=1, keepdims=True)

@@ -52,7 +52,9 @@ def run_pieces(
     threads = min(strategy.threads, len(pieces))
     with ThreadPoolExecutor(threads, "pgmstore-piece") as pool:
         try:
-            running = [pool.submit(run_share, share, np.empty(strategy.cells)) for share in divide(pieces, threads)]
+            running = [
+                pool.submit(run_share, share, np.empty(strategy.cells)) for share in divide(pieces, threads)
+            ]
             while wait(running, timeout=0.1).not_done:
                 budget.check()
         finally:

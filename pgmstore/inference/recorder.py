@@ -4,10 +4,10 @@ Products that are zero whatever is observed are dropped, and those that no evide
 """
 
 import math
-from collections.abc import Sequence
 from typing import Final
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pgmstore.inference.budget import Budget
 from pgmstore.inference.engine import Task
@@ -18,6 +18,7 @@ from pgmstore.inference.kernels.recording import Terms, record_terms
 from pgmstore.inference.kernels.replaying import Program, run_terms
 from pgmstore.inference.search import search_order
 from pgmstore.inference.tape import Tape
+from pgmstore.inference.tape_tree import TapeTree, int_rows
 
 SECONDS_TO_RECORD: Final = 1e-8
 """For each product of the plan, the zeros included."""
@@ -80,7 +81,7 @@ class Recorder:
                 exponents.sum() * math.log(2),
             )
         support = np.append(network.cells > 0, np.ones(len(network.owners), np.bool_))
-        for factor in np.flatnonzero(~np.logical_and.reduceat(support[: len(cells)], starts[:-1])):
+        for factor in np.flatnonzero(~np.logical_and.reduceat(support[: len(cells)], starts[:-1])).tolist():
             for variable, stride in self._sliced_axes(factor):
                 table = support[starts[factor] : starts[factor + 1]].reshape(-1, self.sizes[variable], stride)
                 table[:, 0] = table.any(axis=1)
@@ -100,7 +101,9 @@ class Recorder:
     ) -> Tape:
         given = len(self.network.cell_starts) - 1
         factors = self.pruned.factors.tolist()
-        tree = _Tree(plan, used, [factor >= given or bool(self._sliced_axes(factor)) for factor in factors])
+        tree = TapeTree(
+            plan, used, [factor >= given or bool(self._sliced_axes(factor)) for factor in factors]
+        )
         step = tree.table_of[terms[:, 0]]
         maximised = plan.phases[step] == 1
 
@@ -146,7 +149,9 @@ class Recorder:
         )
         return Tape(program, values[constant], max(len(kept) + len(outputs), 1), self.height)
 
-    def _loads(self, tables: Ints, sources: Ints, first_register: int) -> tuple[Ints, Ints, Ints]:
+    def _loads(
+        self, tables: NDArray[np.int32], sources: Ints, first_register: int
+    ) -> tuple[Ints, Ints, Ints]:
         """The `loads`, `strides` and `sources` of a program, from the table and the source of each loaded cell."""
         network, given = self.network, len(self.network.cell_starts) - 1
         loads, strides, shifts = [], list[tuple[int, int]](), []
@@ -157,11 +162,15 @@ class Recorder:
             loads.append((first_register + end, len(strides)))
             shift = sum(network.slot_starts[variable] * stride for variable, stride in axes)
             shifts.append(shift if factor < given else len(network.cells))
-        return _rows(loads, 2), _rows(strides, 2), sources - np.repeat(np.array(shifts, np.int64), counts)
+        return (
+            int_rows(loads, 2),
+            int_rows(strides, 2),
+            sources - np.repeat(np.array(shifts, np.int64), counts),
+        )
 
     def _certain(self, variables: list[int]) -> Ints:
         starts = self.network.slot_starts
-        return _rows(
+        return int_rows(
             [
                 (self.column_of[variable], self.places[variable] - starts[variable])
                 if variable in self.sliced
@@ -170,69 +179,3 @@ class Recorder:
             ],
             2,
         )
-
-
-class _Tree:
-    """What a plan's tables are to a tape."""
-
-    def __init__(self, plan: Plan, used: Ints, loaded: list[bool]) -> None:
-        self.plan, self.used = plan, used
-        self.steps = range(plan.unit + 1, plan.tables)
-        self.inputs = plan.inputs[: 2 * plan.tables].reshape(-1, 2).tolist()
-        starts = plan.cell_starts[: plan.tables + 1]
-        self.table_of = np.repeat(np.arange(plan.tables, dtype=np.int32), np.diff(starts))
-        self.used_starts = np.searchsorted(used, starts)
-        self.varying = self._spread_up(loaded)
-        """For each table, whether any evidence reaches it."""
-        self.roots = [table for table in np.flatnonzero(np.diff(starts) == 1).tolist() if table != plan.unit]
-        self.root_cells = starts[self.roots]
-
-    def readings(self, places: dict[int, int], maximising: bool) -> tuple[Ints, Ints, Flags]:
-        """Read each of some ranks from the smallest table that has it, into the outputs that start at its place.
-
-        Returns pairs of an output and a cell, the program's `outputs`, and the tables that the pass down must reach.
-        """
-        plan, root_of = self.plan, {table: position for position, table in enumerate(self.roots)}
-        scopes, starts, sizes = (
-            plan.scopes[: plan.scope_starts[plan.tables]].tolist(),
-            plan.scope_starts,
-            plan.sizes.tolist(),
-        )
-        readable = []
-        for step in reversed(self.steps):
-            root_of.update(dict.fromkeys(self.inputs[step], root_of[step]))
-            if not maximising:
-                readable += self.inputs[step]
-            elif plan.phases[step] == 1:  # going down, a maximising step uses up the marks on its own cells
-                readable += [
-                    table for table in self.inputs[step] if table <= plan.unit or plan.phases[table] == 0
-                ]
-        holders: dict[int, int] = {}
-        for table in sorted(readable, key=np.diff(self.used_starts).tolist().__getitem__, reverse=True):
-            holders.update(dict.fromkeys(scopes[starts[table] : starts[table + 1]], table))
-
-        readings, outputs, holds = [_rows([], 2)], list[tuple[int, int, int]](), [False] * plan.tables
-        for rank, place in places.items():
-            table = holders[rank]
-            cells = self.used[self.used_starts[table] : self.used_starts[table + 1]]
-            stride = math.prod(
-                sizes[later] for later in scopes[starts[table] : starts[table + 1]] if later > rank
-            )
-            states = (cells - plan.cell_starts[table]) // stride % sizes[rank]
-            readings.append(np.array([len(outputs) + states, cells]).T)
-            outputs += [(len(outputs) + state, place + state, root_of[table]) for state in range(sizes[rank])]
-            holds[table] = True
-        wanted = self._spread_up(holds)
-        above = np.zeros(plan.tables, np.bool_)
-        above[self.steps.start :] = wanted[_rows(self.inputs[self.steps.start :], 2)].any(axis=1)
-        return np.concatenate(readings), _rows(outputs, 3), above
-
-    def _spread_up(self, marked: list[bool]) -> Flags:
-        marked = marked + [False] * (self.plan.tables - len(marked))
-        for step in self.steps:
-            marked[step] = marked[step] or marked[self.inputs[step][0]] or marked[self.inputs[step][1]]
-        return np.array(marked)
-
-
-def _rows(rows: Sequence[Sequence[int]], width: int) -> Ints:
-    return np.array(rows, np.int64).reshape(-1, width)

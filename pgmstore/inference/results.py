@@ -39,6 +39,10 @@ class Posteriors(Tabular, Mapping[str, dict[str, float]]):
     def __reduce__(self) -> tuple[Any, ...]:
         return Posteriors, (dict(self), self.approximation)
 
+    def to_dict(self) -> dict[str, dict[str, float]]:
+        """Every posterior, as plain dictionaries."""
+        return dict(self._marginals)
+
     def rows(self) -> Iterator[Row]:
         yield ["variable", "state", "approximate probability" if self.approximation else "probability"]
         for name, marginal in self.items():
@@ -68,6 +72,12 @@ class SlotPosteriors(Posteriors):
             name = self._find(name)
         variables = self._variables
         return dict(zip(variables[name], self._probabilities[variables.first_slots[name] :]))  # noqa: B905
+
+    def to_dict(self) -> dict[str, dict[str, float]]:
+        if self._marginals is not self._variables:
+            return dict(self)
+        numbers = iter(self._probabilities.tolist())
+        return {name: dict(zip(states, numbers)) for name, states in self._variables.items()}  # noqa: B905
 
 
 class Explanation(Tabular, Mapping[str, str]):

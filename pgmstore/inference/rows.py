@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import accumulate
 from typing import Final
 
@@ -24,6 +25,7 @@ from pgmstore.model.network import Network
 Positions = NDArray[np.int32]
 
 FEWEST_TAPED_ROWS: Final = 32
+MANY_ROWS: Final = 1000
 PLANNED_BATCH: Final = 64
 
 
@@ -66,11 +68,11 @@ class RowEngine:
         log_total = self.engine.compute_log_weight(self.nothing, self.budget)
         return self._answer(Task.WEIGHT, (), states)[0] - (log_total if log_total > -math.inf else 0.0)  # type: ignore[no-any-return]
 
-    def estimate(self, rows: int, targets: Sequence[str]) -> Estimate:
-        """The cost of marginals for rows that are distinct and have no blanks. It depends on no earlier call."""
-        wanted = tuple(targets)
-        planned = self._planned_cost(Task.MARGINALS, wanted, np.zeros(len(self.columns), np.bool_))
-        tape = self._tape(Task.MARGINALS, wanted, np.zeros(len(self.columns), np.bool_), max(rows, 10_000))
+    def estimate(self, rows: int, targets: Sequence[str], blanks: bool = False) -> Estimate:
+        """The cost of marginals for distinct rows, with or without blanks. It depends on no earlier call."""
+        wanted, optional = tuple(targets), np.full(len(self.columns), blanks)
+        planned = self._planned_cost(Task.MARGINALS, wanted, optional)
+        tape = self._tape(Task.MARGINALS, wanted, optional, MANY_ROWS)
         cells = len(self.columns) + sum(self.variables.select(wanted).sizes) + 1
         seconds = 3e-9 * cells + (tape.terms * SECONDS_PER_TERM_IN_LANES if tape else planned.seconds)
         return Estimate(planned.memory + 24 * rows * cells, rows * seconds)
@@ -81,12 +83,12 @@ class RowEngine:
         blank = distinct < 0
         slots = distinct + self.engine.network.slot_starts[self.columns]
         slots[blank] = -1
-        gappy = blank.any(axis=1)
+        gappy, optional = np.asarray(blank.any(axis=1)), np.asarray(blank.any(axis=0))
         if gappy.all() or not gappy.any():
-            answers = self._answer_alike(task, targets, slots, blank.any(axis=0))
+            answers = self._answer_alike(task, targets, slots, optional)
         else:
             parts = [
-                self._answer_alike(task, targets, slots[rows], blank[rows].any(axis=0))
+                self._answer_alike(task, targets, slots[rows], optional & gappy[rows][0])
                 for rows in (~gappy, gappy)
             ]
             answers = np.concatenate(parts, axis=1)
@@ -130,20 +132,18 @@ class RowEngine:
         """A tape that beats planning each row, if recording one is quick beside that."""
         if rows < FEWEST_TAPED_ROWS:
             return None
-        effort = 16 ** math.ceil(math.log(rows, 16))  # so that chunks of about one size share a tape
+        effort = 20 * MANY_ROWS if rows >= MANY_ROWS else MANY_ROWS  # two levels, so that chunks share tapes
         key = (task, targets, self.columns.tobytes(), optional.tobytes(), effort, self.budget.memory)
-        tape = self.engine.habits.tapes.get(key, False)
-        if tape is False:
-            planned = self._planned_cost(task, targets, optional).seconds
-            starts = accumulate(self.variables.select(targets).sizes, initial=0)
-            places = {
-                self.variables.positions[name]: start for name, start in zip(targets, starts, strict=False)
-            }
-            most_terms = int(planned / SECONDS_PER_TERM_IN_LANES / (3 if targets else 1))
-            recorder = Recorder(self.engine.network, task, places, self.columns, optional)
-            tape = recorder.record(min(effort * planned / 8, 1.0), most_terms, self.budget)
-            self.engine.habits.keep(key, tape)
-        return tape or None
+        with suppress(KeyError):
+            return self.engine.habits.tapes[key]
+        planned = self._planned_cost(task, targets, optional).seconds
+        starts = accumulate(self.variables.select(targets).sizes, initial=0)
+        places = {self.variables.positions[name]: start for name, start in zip(targets, starts, strict=False)}
+        most_terms = int(planned / SECONDS_PER_TERM_IN_LANES / (3 if targets else 1))
+        recorder = Recorder(self.engine.network, task, places, self.columns, optional)
+        tape = recorder.record(min(effort * planned / 8, 1.0), most_terms, self.budget)
+        self.engine.habits.keep(key, tape)
+        return tape
 
     def _planned_cost(self, task: Task, targets: tuple[str, ...], optional: Flags) -> Estimate:
         """What a typical row costs with a plan of its own. In it, every fourth optional column is blank."""

@@ -31,7 +31,9 @@ class Found(NamedTuple):
     order: Ints
 
 
-def search_order(graph: Hypergraph, seconds_per_cell: float, budget: Budget, at_most: float = math.inf) -> Ints:
+def search_order(
+    graph: Hypergraph, seconds_per_cell: float, budget: Budget, at_most: float = math.inf
+) -> Ints:
     """An order that is worth the time spent on finding it: ever longer tournaments, while they are cheap.
 
     `at_most` is the most seconds that the query is taken to need.

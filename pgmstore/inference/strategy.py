@@ -136,9 +136,13 @@ class Planner:
         if not pruned.possible:
             return Strategy(targets.tolist(), [], [], 1, 0.0, 1)
         per_cell = 3e-9 if self.question.task == Task.MARGINALS else 1.2e-9
-        best = self._best_cut(pruned, targets, search_order(pruned.graph, per_cell, self.budget, FIRST_SEARCH))
+        best = self._best_cut(
+            pruned, targets, search_order(pruned.graph, per_cell, self.budget, FIRST_SEARCH)
+        )
         if best.elapsed > 2 * FIRST_SEARCH:
-            again = self._best_cut(pruned, targets, search_order(pruned.graph, per_cell, self.budget, best.elapsed))
+            again = self._best_cut(
+                pruned, targets, search_order(pruned.graph, per_cell, self.budget, best.elapsed)
+            )
             return min(again, best, key=self._rating)
         return best
 
@@ -167,7 +171,9 @@ class Planner:
         cuttable = graph.phases == 1 if self.question.task == Task.MAP else np.ones(len(order), np.bool_)
         while True:
             plan, seconds = self._plan(graph, order)
-            strategy = Strategy(targets.tolist(), pruned.free[order].tolist(), cuts, plan.cells + plan.spare, seconds, 1)
+            strategy = Strategy(
+                targets.tolist(), pruned.free[order].tolist(), cuts, plan.cells + plan.spare, seconds, 1
+            )
             if seconds == math.inf:
                 strategy = self._beyond_planning(strategy, graph, order)
             elif cuts:
@@ -201,7 +207,9 @@ class Planner:
         question = self.question._replace(targets=np.array(strategy.targets, np.int64))
         prices = price_rows(self.network, question, observed, np.array(strategy.order, np.int64))
         if complete:
-            return strategy._replace(cells=int(prices[:, CELLS].max()), seconds=float(prices[:, SECONDS].mean()) + planning)
+            return strategy._replace(
+                cells=int(prices[:, CELLS].max()), seconds=float(prices[:, SECONDS].mean()) + planning
+            )
         unseen = strategy.seconds / count  # as if the next piece would not have shrunk at all
         return strategy._replace(seconds=float(prices[:, SECONDS].mean()) + unseen + planning)
 

@@ -92,7 +92,7 @@ class TabularCPD(Table):
         low, high = int(sums.argmin()), int(sums.argmax())
         error, worst = max((1 - sums.item(low), low), (sums.item(high) - 1, high))
         if error <= ROUNDING + 1e-12:
-            return error
+            return float(error)
         where = f" in the column {describe(self.parents, worst)}" if self.parents else ""
         transposed = np.allclose(np.minimum(self.values, 2).sum(axis=1), 1, rtol=0, atol=ROUNDING)
         hint = " Its rows sum to 1: is it transposed?" if transposed and self.parents else ""

@@ -114,10 +114,10 @@ def as_text(name: object) -> str:
     raise InvalidQueryError(f"A name must be text or a number, not {name!r}.")
 
 
-def as_texts(names: Names | None) -> tuple[str, ...]:
+def as_texts(names: Any) -> tuple[str, ...]:
     """One name, or several, as a tuple of text. A set has no order of its own, so it is sorted."""
-    if type(names) in _SEQUENCES and ONLY_TEXT.issuperset(map(type, names)):  # type: ignore[arg-type]
-        return tuple(names)  # type: ignore[arg-type]
+    if type(names) in _SEQUENCES and ONLY_TEXT.issuperset(map(type, names)):
+        return tuple(names)
     if names is None:
         return ()
     if isinstance(names, str) or not hasattr(names, "__iter__"):
@@ -143,7 +143,7 @@ def repeated(names: Iterable[str]) -> str:
     return Counter(names).most_common(1)[0][0]
 
 
-def checked_states(variable: object, states: States) -> tuple[str, ...]:
+def checked_states(variable: object, states: Any) -> tuple[str, ...]:
     """The names of a variable's states in a model."""
     if type(states) in (tuple, list) and _plain(states):  # the usual case, without a call for each state
         return tuple(states)

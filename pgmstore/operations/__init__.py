@@ -76,9 +76,10 @@ def decode_operation(data: bytes | str | Mapping[str, Any]) -> Operation[Any]:
     """The operation that some JSON, as text or already parsed, describes. Unknown fields are errors."""
     try:
         fields = data if isinstance(data, Mapping) else msgspec.json.decode(data, type=dict)
-        return msgspec.convert(fields, operation_class(str(fields.get("kind"))))
+        operation: Operation[Any] = msgspec.convert(fields, operation_class(str(fields.get("kind"))))
     except msgspec.DecodeError as error:
         raise InvalidQueryError(f"The operation is malformed: {error}") from None
+    return operation
 
 
 def _check_types(model: object, operation: object) -> None:

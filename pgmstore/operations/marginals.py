@@ -18,7 +18,7 @@ class Marginals(TargetQuery[Posteriors], frozen=True, tag="marginals"):
         return engine.compute_marginals(targets, evidence, budget)
 
     def dump(self, result: Posteriors) -> dict[str, Any]:
-        exact = {"marginals": dict(result)}
+        exact = {"marginals": result.to_dict()}
         return exact if result.approximation is None else exact | {"approximation": result.approximation}
 
     def load(self, data: dict[str, Any]) -> Posteriors:

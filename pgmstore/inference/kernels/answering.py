@@ -166,7 +166,7 @@ def _choose_holders(question: Question, plan: Plan, ranks: Ints, holders: Ints, 
 
 @inner
 def _spread(allowed: Flags, free: bool, marginal: Floats) -> bool:
-    """Normalise a marginal that is packed at the front, and move it out to the allowed states. False if it overflowed."""
+    """Normalise a marginal that is packed at the front, and spread it over the allowed states. False on overflow."""
     if not free:
         marginal[0] = 1.0
     total, packed = 0.0, 0

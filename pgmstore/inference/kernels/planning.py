@@ -169,7 +169,7 @@ def _merge_scopes(plan: Plan, buckets: Buckets, table: int, phase: int) -> int:
         buckets.uses[at(rank)] -= on_left == on_right
         plan.scopes[at(end)] = rank
         end += (buckets.uses[at(rank)] > 1) | (buckets.phases[at(rank)] != phase)
-    return end
+    return int(end)
 
 
 @inner

@@ -24,7 +24,9 @@ def is_worth_tiling(plan: Plan, table: int, density: float) -> bool:
 
 
 @inner
-def multiply_tiles(plan: Plan, loops: Loops, tables: tuple[int, int, int], first: Floats, second: Floats, output: Floats) -> None:
+def multiply_tiles(
+    plan: Plan, loops: Loops, tables: tuple[int, int, int], first: Floats, second: Floats, output: Floats
+) -> None:
     """Add to `output` the product of the others, summed over the axes that it lacks. `tables` numbers all three."""
     if _own_cells(plan, tables[0], tables[1], tables[2]) > _own_cells(plan, tables[1], tables[0], tables[2]):
         tables, first, second = (tables[1], tables[0], tables[2]), second, first
@@ -46,7 +48,9 @@ def multiply_tiles(plan: Plan, loops: Loops, tables: tuple[int, int, int], first
                 store(tile, terms, total)
                 for lane in range(width):
                     output[at(target + column_output[at(start + lane)])] += tile[at(terms), lane]
-        first_base, second_base, output_base = advance(loops.outer, outer_axes, first_base, second_base, output_base)
+        first_base, second_base, output_base = advance(
+            loops.outer, outer_axes, first_base, second_base, output_base
+        )
         if loops.stop[0]:
             return
 
@@ -59,11 +63,17 @@ def _lay_out(plan: Plan, loops: Loops, tables: tuple[int, int, int]) -> tuple[in
         offsets[0] = 0
     rank = len(plan.sizes)
     while True:
-        rank = max(_before(plan, tables[0], rank), _before(plan, tables[1], rank), _before(plan, tables[2], rank))
+        rank = max(
+            _before(plan, tables[0], rank), _before(plan, tables[1], rank), _before(plan, tables[2], rank)
+        )
         if rank < 0:
             return terms, rows, columns, outer_axes, blocks
         size = plan.sizes[rank]
-        first, second, output = _stride(plan, tables[0], rank), _stride(plan, tables[1], rank), _stride(plan, tables[2], rank)
+        first, second, output = (
+            _stride(plan, tables[0], rank),
+            _stride(plan, tables[1], rank),
+            _stride(plan, tables[2], rank),
+        )
         if not output and terms * size <= BLOCK:
             terms = extend(lists[0], lists[1], terms, size, first, second)
         elif output and not second and (rows == 1 or rows * size <= BLOCK):
