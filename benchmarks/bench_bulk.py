@@ -11,6 +11,7 @@ from pgmstore import Bulk, Marginals, estimate, read, run
 from tests.data import network_path
 
 MOST_ROWS = 32768
+MOST_TABLES = 6
 SECONDS = 0.5
 
 
@@ -28,20 +29,20 @@ def draw_table(model, rows, random, blank=0.0, distinct=False):
     return pa.table({name: pa.array(variables[name]).take(pa.array(at, mask=at < 0)) for name, at in cells})
 
 
-def speed_up(name, random, blank):
-    """Small networks have few distinct rows, so the cost of the call itself counts."""
-    model = read(network_path(name))
-    table = draw_table(model, MOST_ROWS, random, blank, distinct=True)
-    warm_up, table = table[: min(16, len(table) // 8 + 1)], table[min(16, len(table) // 8 + 1) :]
+def time_table(model, table):
+    """Our seconds for one call on the table and pyAgrum's for its rows, and the number of rows."""
+    spared = min(16, len(table) // 8 + 1)
+    warm_up, table = table[:spared], table[spared:]
     run(model, Bulk(Marginals(), warm_up))
-    seconds = estimate(model, Bulk(Marginals(), table)).seconds
-    table = table[: max(256, int(len(table) * SECONDS / seconds))]
+    gappy = any(column.null_count for column in table.columns)  # which the estimate does not allow for
+    seconds = estimate(model, Bulk(Marginals(), table)).seconds * (4 if gappy else 1)
+    table = table[: max(512, int(len(table) * SECONDS / seconds))]
 
     start, calls = time.process_time(), 0
-    while time.process_time() - start < SECONDS / 2:
+    while time.process_time() - start < SECONDS / 5:
         answers = run(model, Bulk(Marginals(), table)).to_arrow()
         calls += 1
-    ours = (time.process_time() - start) / calls / len(table)
+    ours = (time.process_time() - start) / calls
 
     findings = [{name: state for name, state in row.items() if state} for row in table[:300].to_pylist()]
     assert answers["error"].null_count == len(table)
@@ -49,9 +50,21 @@ def speed_up(name, random, blank):
     for variable, posterior in peer.marginals(findings[0]).items():
         found = [answers[f"P({variable}={state})"][0].as_py() for state in model.variables[variable]]
         np.testing.assert_allclose(found, posterior.toarray(), atol=1e-9)
-    theirs = agrum_seconds_per_row(model, findings, SECONDS / 2)
+    return ours, agrum_seconds_per_row(model, findings, SECONDS / 5) * len(table), len(table)
+
+
+def speed_up(name, random, blank):
+    """A few columns allow only a few distinct rows, so a small network gets several tables."""
+    model, totals = read(network_path(name)), np.zeros(3)
+    for _ in range(MOST_TABLES):
+        totals += time_table(model, draw_table(model, MOST_ROWS, random, blank, distinct=True))
+        if totals[2] >= 512:
+            break
+    ours, theirs, rows = totals
+    micro = 1e6 / rows
     print(
-        f"{name:<12}{len(table):>7} rows{ours * 1e6:>10.2f} µs{theirs * 1e6:>10.0f} µs{theirs / ours:>8.0f}×"
+        f"{name:<12}{rows:>7.0f} rows{ours * micro:>10.2f} µs{theirs * micro:>10.0f} µs{theirs / ours:>8.0f}×",
+        flush=True,
     )
     return theirs / ours
 
