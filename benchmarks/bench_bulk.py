@@ -61,11 +61,8 @@ def speed_up(name, random, blank):
         if totals[2] >= 512:
             break
     ours, theirs, rows = totals
-    micro = 1e6 / rows
-    print(
-        f"{name:<12}{rows:>7.0f} rows{ours * micro:>10.2f} µs{theirs * micro:>10.0f} µs{theirs / ours:>8.0f}×",
-        flush=True,
-    )
+    times = "".join(f"{seconds / rows * 1e6:>11.2f} µs" for seconds in (ours, theirs))
+    print(f"{name:<12}{rows:>7.0f} rows{times}{theirs / ours:>8.0f}×", flush=True)
     return theirs / ours
 
 
