@@ -117,6 +117,8 @@ def describe_columns(evidence: dict[str, str], carried: list[str]) -> str:
 def describe(summary: BulkSummary, output: Path | str | None) -> str:
     written = f", written to {printable(output)}" if output else ""
     lines = [f"{counted(summary.rows, 'row')}, {counted(summary.errors, 'error')}{written}."]
+    if summary.approximate:
+        lines.append("The answers are approximate.")
     if summary.first_error:
         lines.append(
             f"The first is in row {summary.first_error.row:,}: {printable(summary.first_error.message)}"

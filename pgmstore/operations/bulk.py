@@ -110,7 +110,7 @@ class Bulk(CaseOperation[BulkResult], frozen=True, tag="bulk"):
                 answers = scorer.answer(read_states(cases, columns.evidence, variables))
                 spool.append(output.batch(cases, answers), cases.nbytes + answers.values.nbytes)
                 tally = tally.then(Tally.of(answers.errors))
-        return BulkResult(summarize(tally, columns), lambda: (output.schema, spool))
+        return BulkResult(summarize(model, question, tally, columns), lambda: (output.schema, spool))
 
     def split(self, model: Network, budget: Budget) -> Sequence[Operation[Any]]:
         from pgmstore.operations.bulk_chunk import cut_into_chunks
@@ -140,11 +140,16 @@ def stored_result(summary: BulkSummary, shelf: Shelf) -> BulkResult:
     return BulkResult(summary, read)
 
 
-def summarize(tally: Tally, columns: "Columns", **blobs: Any) -> BulkSummary:
+def summarize(
+    model: Network, question: Question, tally: Tally, columns: "Columns", **blobs: Any
+) -> BulkSummary:
+    from pgmstore.inference.approximate import ApproximateEngine
+
     return BulkSummary(
         **msgspec.structs.asdict(tally),
         evidence_columns=columns.evidence,
         carried_columns=columns.carried,
+        approximate=question.engine is not None and isinstance(question.engine_for(model), ApproximateEngine),
         **blobs,
     )
 

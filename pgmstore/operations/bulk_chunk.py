@@ -87,9 +87,8 @@ def cut_into_chunks(bulk: Bulk, model: Network, budget: Budget) -> list[BulkChun
             chunks.append(BulkChunk(question, observed, blob, states.rows))
 
         for cases in rebatch(stream.batches, max(rows, block_rows(stream.schema))):
-            states = read_states(cases, columns.evidence, variables)
-            for start in range(0, states.rows, rows):
-                add(states.cut(start, rows))
+            for states in scorer.chunks(read_states(cases, columns.evidence, variables)):
+                add(states)
         if not chunks:
             add(Matrix(np.empty((len(observed), 0)), pa.nulls(0, pa.string())))
     return chunks
@@ -106,7 +105,7 @@ def join_chunks(bulk: Bulk, model: Network, results: Iterable[ChunkResult]) -> B
         names = answer_columns(bulk.question(variables), variables)
         answers = _Answers(columns=dict(names), has_other_columns=columns.has_other, chunks=blobs)
     listing = bulk.shelf.put(msgspec.json.encode(answers), blobs)
-    return summarize(tally, columns, cases=bulk.cases.blob, answers=listing)
+    return summarize(model, bulk.operation, tally, columns, cases=bulk.cases.blob, answers=listing)
 
 
 def read_chunks(summary: BulkSummary, shelf: Shelf) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:

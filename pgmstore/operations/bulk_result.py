@@ -46,6 +46,8 @@ class BulkSummary(Tally, frozen=True, kw_only=True):
     evidence_columns: dict[str, str]
     """The variable of each column that was used as evidence."""
     carried_columns: list[str]
+    approximate: bool = False
+    """Whether the operation named an approximate engine."""
     cases: str | None = None
     """In a store, the blob that has the exact cases."""
     answers: str | None = None

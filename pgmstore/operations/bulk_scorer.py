@@ -1,7 +1,8 @@
 """Asking one question of many cases: from the states that they observe to the columns of answers."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Final, TypeAlias
 
 import numpy as np
@@ -32,8 +33,8 @@ _CHUNK_SECONDS: Final = 0.4
 _MOST_ROWS: Final = 2**16
 
 
-Computed: TypeAlias = tuple[NDArray[np.float64], NDArray[np.bool_]]
-"""A row of values for each answer column, and whether each case is possible."""
+Computed: TypeAlias = tuple[NDArray[np.float64], pa.Array | None]
+"""A row of values for each answer column; and each case's error, unless none has one."""
 
 
 class Scorer:
@@ -50,12 +51,9 @@ class Scorer:
     def answer(self, states: Matrix) -> Matrix:
         """A row of values for each answer column. Where a case has an error, its values mean nothing."""
         self._budget.check()
-        values, possible = self._method.compute(states.values.astype(np.int32, copy=False))
+        values, errors = self._method.compute(states.values.astype(np.int32, copy=False))
         answers = Matrix(values, states.errors)
-        if possible.all():
-            return answers
-        cause = pa.array([str(ImpossibleEvidenceError())])
-        return answers.with_errors(cause.take(pa.array(np.zeros(states.rows, np.int8), mask=possible)))
+        return answers if errors is None else answers.with_errors(errors)
 
     def estimate(self, rows: int) -> Estimate:
         """The cost of so many cases, a batch at a time, if as few of them repeat as can."""
@@ -68,12 +66,30 @@ class Scorer:
         wanted = max(_BATCH_BYTES / self._row_bytes, 2048)
         return power_of_two(min(wanted, self._budget.memory / 8 / self._row_bytes), 1, _MOST_ROWS)
 
-    def chunk_rows(self) -> int:
-        """How many cases to give a worker at a time: few enough that a small query need not wait long."""
-        few, many = (self._method.estimate(rows).seconds for rows in (1024, 2048))
+    def chunk_rows(self, blanks: bool = False) -> int:
+        """How many cases to give a worker at a time: few enough that a small query need not wait long.
+
+        Cases with `blanks` can cost many times as much as full ones.
+        """
+        few, many = (self._method.estimate(rows, blanks).seconds for rows in (1024, 2048))
         in_time = _CHUNK_SECONDS * 1024 / max(many - few, 1e-9)
         in_time = math.inf if self._most_distinct <= in_time else in_time
         return power_of_two(min(in_time, _CHUNK_BYTES / self._row_bytes), 1, _MOST_ROWS)
+
+    def chunks(self, states: Matrix) -> Iterator[Matrix]:
+        """The cases in chunks, each halved for as long as its blanks make it too slow."""
+        rows = self.chunk_rows()
+        with_blanks = (states.values == BLANK).any(axis=0)
+        slow_rows = self.chunk_rows(blanks=True) if with_blanks.any() else rows
+
+        def pieces(start: int, size: int) -> Iterator[Matrix]:
+            slow = int(with_blanks[start : start + size].sum())
+            if slow > slow_rows:
+                yield from chain(pieces(start, size // 2), pieces(start + size // 2, size // 2))
+            elif start < states.rows:
+                yield states.cut(start, size)
+
+        return chain.from_iterable(pieces(start, rows) for start in range(0, states.rows, rows))
 
 
 class _AllAtOnce:
@@ -89,23 +105,28 @@ class _AllAtOnce:
         self._fixed = np.array(list(fixed.values()), np.int32)[:, None]
         self._engine = RowEngine(model, [*observed, *fixed], budget)
 
-    def estimate(self, rows: int) -> Estimate:
-        return self._engine.estimate(rows, self._targets)
+    def estimate(self, rows: int, blanks: bool = False) -> Estimate:
+        cost = self._engine.estimate(rows, self._targets, blanks)
+        return Estimate(cost.memory, cost.seconds * (2 if isinstance(self._question, MAP) else 1))
 
     def compute(self, states: NDArray[np.int32]) -> Computed:
         if len(self._fixed):
             states = np.vstack([states, self._fixed.repeat(states.shape[1], axis=1)])
         if isinstance(self._question, Marginals):
             values, log_weight = self._engine.marginals(states.T, self._targets)
-            return values, log_weight > -np.inf
+            return values, _impossible(log_weight)
         if isinstance(self._question, MAP):
             positions, logs, log_weight = self._engine.most_probable(
                 states.T, [*self._targets, *self._signals]
             )
-            return np.vstack([positions[: len(self._targets)], np.exp(logs)]), log_weight > -np.inf
+            return np.vstack([positions[: len(self._targets)], np.exp(logs)]), _impossible(log_weight)
         logs = self._engine.log_probability(states.T) + self._log_scale
         with np.errstate(over="ignore"):
-            return np.vstack([np.exp(logs), logs]), np.ones(len(logs), bool)
+            return np.vstack([np.exp(logs), logs]), None
+
+
+class _NotConvergedError(Exception):
+    """A single query says so beside its numbers, and a row has only `error` to say it in."""
 
 
 class _OneByOne:
@@ -114,21 +135,21 @@ class _OneByOne:
     def __init__(self, model: Network, question: Question, observed: Sequence[str], budget: Budget) -> None:
         self._model, self._question, self._observed, self._budget = model, question, observed, budget
 
-    def estimate(self, rows: int) -> Estimate:
-        one = self._query([0] * len(self._observed)).estimate(self._model, self._budget)
+    def estimate(self, rows: int, blanks: bool = False) -> Estimate:
+        one = self._query([BLANK if blanks else 0] * len(self._observed)).estimate(self._model, self._budget)
         return Estimate(one.memory, one.seconds * rows)
 
     def compute(self, states: NDArray[np.int32]) -> Computed:
         distinct, places = np.unique(states.T, axis=0, return_inverse=True)
         values = np.zeros((len(answer_columns(self._question, self._model.variables)), len(distinct)))
-        possible = np.ones(len(distinct), bool)
+        errors: list[str | None] = [None] * len(distinct)
         for place, case in enumerate(distinct.tolist()):
             self._budget.check()
             try:
                 values[:, place] = self._values(self._query(case))
-            except ImpossibleEvidenceError:
-                possible[place] = False
-        return values[:, places], possible[places]
+            except (ImpossibleEvidenceError, _NotConvergedError) as error:
+                errors[place] = str(error)
+        return values[:, places], pa.array(errors, pa.string()).take(places)
 
     def _query(self, case: list[int]) -> Question:
         states = self._model.variables
@@ -143,10 +164,19 @@ class _OneByOne:
         targets = targets_of(query, variables)
         if isinstance(query, Marginals):
             posteriors = query.compute(model, self._budget)
+            if not (posteriors.approximation or {}).get("converged", True):
+                raise _NotConvergedError("The approximate engine did not converge.")
             return [posteriors[name][state] for name in targets for state in variables[name]]
         explanation = query.compute(model, self._budget)
         assignment = query.observed(variables).hard | dict(explanation.assignment)
         return [*(variables[name].index(assignment[name]) for name in targets), explanation.probability]
+
+
+def _impossible(log_weight: NDArray[np.float64]) -> pa.Array | None:
+    if (possible := log_weight > -np.inf).all():
+        return None
+    cause = pa.array([str(ImpossibleEvidenceError())])
+    return cause.take(pa.array(np.zeros(len(possible), np.int8), mask=possible))
 
 
 def _with_signals(model: Network, soft: dict[str, tuple[float, ...]]) -> tuple[Network, list[str], float]:

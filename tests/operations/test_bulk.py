@@ -23,9 +23,11 @@ from pgmstore import (
     estimate,
     run,
 )
+from pgmstore.inference.budget import Budget
 from pgmstore.operations import bulk, bulk_scorer
+from pgmstore.tables.states import read_states
 from tests import brute_force
-from tests.models import networks, random_evidence, seeds, student
+from tests.models import grid, networks, random_evidence, seeds, student
 
 GRADE = Marginals(["G"])
 PRIOR, EASY_AND_BRIGHT = 0.362, 0.9
@@ -94,6 +96,26 @@ def test_every_question_agrees_with_brute_force(engine, model, seed):
         joint = brute_force.joint(model, asked, evidence)
         chosen = tuple(variables[name].index(most_probable[f"MAP({name})"][row]) for name in asked)
         assert [most_probable["probability"][row], joint[chosen]] == pytest.approx([joint.max()] * 2)
+
+
+def test_approximate_answers_say_so():
+    cases = {"D": ["Easy"], "I": ["Intelligent"]}
+    exact, loopy = (
+        run(student(), Bulk(Marginals("G", engine=name), cases)) for name in ("elimination", "loopy")
+    )
+    assert (exact.summary.approximate, loopy.summary.approximate) == (False, True)
+    assert loopy.to_arrow()["P(G=A)"].to_pylist() == pytest.approx([EASY_AND_BRIGHT], abs=1e-4)
+    (error,) = answers({"x0_0": [0]}, Marginals(engine="loopy:iterations=1"), grid(3))["error"]
+    assert "did not converge" in error
+
+
+def test_chunks_shrink_where_there_are_blanks(monkeypatch):
+    monkeypatch.setattr(bulk_scorer.Scorer, "chunk_rows", lambda self, blanks=False: 2 if blanks else 8)
+    cells = [None] + ["Easy"] * 7 + [None] * 4 + ["Hard"] * 7
+    states = read_states(pa.record_batch({"D": cells}), {"D": "D"}, student().variables)
+    chunks = list(bulk_scorer.Scorer(student(), GRADE, ["D"], Budget()).chunks(states))
+    assert [chunk.rows for chunk in chunks] == [8, 2, 2, 4, 3]
+    assert np.array_equal(np.hstack([chunk.values for chunk in chunks]), states.values)
 
 
 def test_labels_and_kept_columns_are_not_evidence():
