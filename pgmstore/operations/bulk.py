@@ -144,12 +144,14 @@ def summarize(
     model: Network, question: Question, tally: Tally, columns: "Columns", **blobs: Any
 ) -> BulkSummary:
     from pgmstore.inference.approximate import ApproximateEngine
+    from pgmstore.inference.engines import engine_for
 
     return BulkSummary(
         **msgspec.structs.asdict(tally),
         evidence_columns=columns.evidence,
         carried_columns=columns.carried,
-        approximate=question.engine is not None and isinstance(question.engine_for(model), ApproximateEngine),
+        approximate=question.engine is not None
+        and isinstance(engine_for(model, question.engine), ApproximateEngine),
         **blobs,
     )
 
