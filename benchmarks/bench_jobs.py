@@ -21,6 +21,8 @@ from tests.data import network_path
 from tests.services import Postgres, Redis
 from tests.workers import Worker
 
+UNFLUSHED = "with the record, synchronous_commit off"
+
 MILLION_JOBS = """
 INSERT INTO pgm_tasks (id, model, version, kind, operation, share, state, rank, ticket, worker,
                        started_at, finished_at, key, engine, release)
@@ -99,10 +101,12 @@ def cached(seed):
         select, ids = table.select().where(table.c.id == sa.bindparam("id")), iter(range(1, 2001))
         with engine.connect() as connection:
             calls = {"plain": lambda _: connection.execute(select, {"id": next(ids)}).one()}
-            seconds, answers = in_turns(calls | cached_calls(store), operations, turn=100)
+            with Store(f"{store.settings.database_url}?options=-csynchronous_commit%3Doff") as unflushed:
+                calls |= cached_calls(store) | {UNFLUSHED: cached_calls(unflushed)["with the record"]}
+                seconds, answers = in_turns(calls, operations, turn=100)
         engine.dispose()
     yield Figure("S1", "A primary-key SELECT through SQLAlchemy Core", seconds["plain"] * 1e6, unit=" µs")
-    for name, target in {"by number": 2, "by alias": 3, "with the record": 6}.items():
+    for name, target in {"by number": 2, "by alias": 3, "with the record": 6, UNFLUSHED: 6}.items():
         queries.check(operations, answers[name])
         yield Figure("S1", f"A cached result {name}, against that", seconds[name] / seconds["plain"], at_most=target)
 

@@ -3,6 +3,7 @@
 Celery's own pool of processes is not used: it replaces a dead child only while the broker is reachable.
 """
 
+import gc
 import logging
 import os
 import signal
@@ -45,6 +46,7 @@ class Supervisor:
     def run(self) -> None:
         """Return after SIGTERM or SIGINT, once unfinished jobs have been handed back."""
         warm_up()  # the children inherit the compiled kernels
+        gc.freeze()  # and do not search them for garbage, which is slow and would copy their pages
         for stop_signal in STOP_SIGNALS:
             signal.signal(stop_signal, self._stop)
         log.info("Working on %s with %d processes.", self._database.location, self._processes)

@@ -15,6 +15,7 @@ from pgmstore.database.connection import Database
 Item = TypeVar("Item")
 
 _SLICE: Final = 2_000
+_ALWAYS: Final = sa.true()  # SQLite needs a WHERE before ON CONFLICT
 _BRIEF: Final = "SELECT set_config('idle_in_transaction_session_timeout', '10s', true)"
 _NO_FLUSH: Final = "set_config('synchronous_commit', 'off', true)"
 
@@ -71,10 +72,12 @@ def given(like: sa.Table, *names: str) -> sa.TableClause:
     return _Given("given", *(sa.column(name, like.c[name].type) for name in names))
 
 
-def insert_given(table: sa.Table, rows: sa.TableClause, dialect: str = "", **fixed: Any) -> Any:
-    """An INSERT of those rows, with the same `fixed` values in each. With a dialect it has `on_conflict_...`."""
+def insert_given(
+    table: sa.Table, rows: sa.FromClause, dialect: str = "", where: Any = _ALWAYS, **fixed: Any
+) -> Any:
+    """An INSERT of those rows, with the `fixed` values in each. With a dialect it has `on_conflict_...`."""
     insert = import_module(f"sqlalchemy.dialects.{dialect}").insert if dialect else sa.insert
-    select = sa.select(*rows.c, *fixed.values()).where(sa.true())  # SQLite needs a WHERE before ON CONFLICT
+    select = sa.select(*rows.c, *fixed.values()).where(where)
     return insert(table).from_select([*rows.c.keys(), *fixed], select)
 
 

@@ -152,8 +152,9 @@ def put_back(
     if outcome in ("lost", "fault"):
         changes |= {"failures": tasks.c.failures + 1, "error": cause, "alone": True, "ready_at": now(delay)}
     running = sa.select(tasks.c.id).where(which, in_state("running"))
-    with brief_write(database) as connection:
-        ids = list(connection.scalars(running.with_for_update(key_share=True, skip_locked=outcome == "lost")))
+    with brief_write(database, flush=outcome is not None) as connection:
+        locked = running.with_for_update(key_share=True, skip_locked=outcome == "lost")
+        ids = list(connection.scalars(locked).all())
         if ids:
             if outcome:
                 record_attempts(connection, ids, outcome, cause)

@@ -1,7 +1,10 @@
 """Telling waiters in other processes that tasks have ended. SQLite cannot, so there they only poll."""
 
-from collections.abc import Sequence
-from typing import Final
+import selectors
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, Final
 
 import sqlalchemy as sa
 
@@ -9,43 +12,72 @@ from pgmstore.database.connection import Database
 from pgmstore.errors import UnavailableError
 
 _CHANNEL: Final = "pgm_tasks"
-_NOTIFY: Final = sa.select(sa.func.pg_notify(_CHANNEL, sa.bindparam("ids", type_=sa.Text)))
 
 
-def notify(connection: sa.Connection, ids: Sequence[int]) -> None:
-    """It is sent at commit. A notice holds 8,000 bytes, which is 400 ids at their longest."""
+def notice(ids: sa.ColumnElement[str] | str) -> sa.ColumnElement[None]:
+    """The SQL that names ended tasks, between spaces, at commit. Its 8,000 bytes hold 512 ids of 14 digits."""
+    return sa.func.pg_notify(_CHANNEL, ids)
+
+
+def notify(connection: sa.Connection, task: int) -> None:
     if connection.dialect.name == "postgresql":
-        connection.execute(_NOTIFY, {"ids": " ".join(map(str, ids))})
+        connection.execute(sa.select(notice(str(task))))
 
 
-class Listener:
-    """A PostgreSQL connection that becomes readable when a task has ended."""
+class Bell:
+    """What one thread sleeps on, until another thread rings or PostgreSQL sends a notice."""
 
-    def __init__(self, database: Database) -> None:
-        import psycopg
+    def __init__(self) -> None:
+        self._button, self._chime = socket.socketpair()
+        self._button.setblocking(False)
+        self._selector = selectors.DefaultSelector()
+        self._selector.register(self._chime, selectors.EVENT_READ)
+        self._connection: Any = None
+        self._socket = -1  # a connection that has broken no longer tells it
 
-        self._driver_error = psycopg.Error
-        self._connection = database.connect()
-        try:
-            self._socket: int = self._connection.fileno()
-            self._connection.execute(f"LISTEN {_CHANNEL}")
-        except psycopg.Error as error:
-            self.close()
-            raise UnavailableError(f"Cannot listen to the database {database.location}.") from error
+    def ring(self) -> None:
+        with suppress(BlockingIOError):
+            self._button.send(b"!")
 
-    def fileno(self) -> int:
-        return self._socket
+    def wait(self, seconds: float) -> list[int] | None:
+        """The tasks that notices named, or None if all stayed quiet."""
+        ready = [key.fileobj for key, _ in self._selector.select(seconds)]
+        if self._chime in ready:
+            self._chime.recv(65_536)
+        ids: list[int] = []
+        if self._socket in ready:
+            with _unavailable_if_broken():
+                self._connection.pgconn.consume_input()
+            while received := self._connection.pgconn.notifies():
+                ids += map(int, received.extra.split())
+        return ids if ready else None
 
-    def read(self) -> list[int]:
-        """The ids that have arrived."""
-        connection, ids = self._connection.pgconn, list[int]()
-        try:
-            connection.consume_input()
-        except self._driver_error as error:
-            raise UnavailableError("The database has closed the connection.") from error
-        while notice := connection.notifies():
-            ids += map(int, notice.extra.split())
-        return ids
+    def listen(self, database: Database) -> None:
+        """Hear notices from now on, through a connection of its own."""
+        if self._connection is None:
+            self._connection = database.connect()
+            self._socket = self._connection.fileno()
+            self._selector.register(self._socket, selectors.EVENT_READ)
+            with _unavailable_if_broken():
+                self._connection.execute(f"LISTEN {_CHANNEL}")
+
+    def stop_listening(self) -> None:
+        if self._connection is not None:
+            self._selector.unregister(self._socket)
+            self._connection.close()
+            self._connection, self._socket = None, -1
 
     def close(self) -> None:
-        self._connection.close()
+        self.stop_listening()
+        for resource in (self._selector, self._button, self._chime):
+            resource.close()
+
+
+@contextmanager
+def _unavailable_if_broken() -> Iterator[None]:
+    import psycopg
+
+    try:
+        yield
+    except psycopg.Error as error:
+        raise UnavailableError("The database has closed the connection.") from error

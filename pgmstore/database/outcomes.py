@@ -4,6 +4,7 @@ Whoever locks both a task and its parts locks the task first.
 """
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Final
 
 import msgspec
@@ -14,8 +15,8 @@ from pgmstore.database.batches import brief_write, given, insert_given, paramete
 from pgmstore.database.connection import Database
 from pgmstore.database.job_tables import IS_CANCELLED, IS_LIVE, in_state, jobs, tasks, word
 from pgmstore.database.leases import Claim, held, record_attempts
-from pgmstore.database.notifications import notify
-from pgmstore.database.results import NewResult, write_results
+from pgmstore.database.notifications import notice, notify
+from pgmstore.database.results import NewResult, insert_results, result_parameters, write_results
 from pgmstore.database.statements import Prepared, among, now
 
 _FOREVER: Final = 1e9  # seconds, and within the range of both databases' times
@@ -71,23 +72,30 @@ _READ_PARTS: Final = Prepared(
 def finish(
     database: Database, claim: Claim, verdicts: Sequence[Verdict], results: dict[int, NewResult]
 ) -> list[int]:
-    """End those tasks that are still held under the ticket of `claim`, and return their ids. A part comes alone."""
-    parent = claim.parent
+    """End those tasks that still run under the ticket of `claim`, and return their ids. A part comes alone."""
+    values = {"claim": claim.ticket, "given": verdicts, "ids": [verdict.id for verdict in verdicts]}
+    if claim.parent is None and not database.is_sqlite:
+        values |= result_parameters("postgresql", results.values())
+        return database.execute(_finish_in_one_trip(), **values)[0][0] or []
     with brief_write(database) as connection:
-        if parent is not None:
-            connection.execute(
-                sa.select(tasks.c.id).where(tasks.c.id == parent).with_for_update(key_share=True)
-            )
-        ids = list(
-            connection.scalars(_FINISH, {"claim": claim.ticket, "given": verdicts, "ids": [verdict.id for verdict in verdicts]})
-        )
+        if claim.parent is not None:
+            parent = sa.select(tasks.c.id).where(tasks.c.id == claim.parent)
+            connection.execute(parent.with_for_update(key_share=True))
+        ids = list(connection.scalars(_FINISH, values).all())
         if new := [results[task] for task in ids if task in results]:
             write_results(connection, new)
-        if ids and parent is not None:
-            _report_to_parent(connection, parent, verdicts[0])
-        elif ids:
-            notify(connection, ids)
+        if ids and claim.parent is not None:
+            _report_to_parent(connection, claim.parent, verdicts[0])
     return ids
+
+
+@cache
+def _finish_in_one_trip() -> Prepared:
+    """PostgreSQL can end the tasks, store their results and tell the waiters in one statement."""
+    ended = _FINISH.returning(tasks.c.key).cte("ended")
+    stored = insert_results("postgresql", sa.select(ended.c.key)).cte("stored")
+    ids = sa.func.array_agg(ended.c.id)
+    return Prepared(sa.select(ids, notice(sa.func.array_to_string(ids, " "))).add_cte(stored))
 
 
 def _report_to_parent(connection: sa.Connection, parent: int, part: Verdict) -> None:
@@ -157,7 +165,7 @@ def cancel(database: Database, job: str, task: int) -> bool:
         if not connection.execute(mark).rowcount:
             return False
         if connection.scalar(sa.select(sa.exists().where(jobs.c.task == task, ~IS_CANCELLED))):
-            notify(connection, [task])
+            notify(connection, task)
         else:
             _end_with_parts(connection, task, "cancelled", None, None)
     return True
@@ -169,4 +177,4 @@ def _end_with_parts(
     end = tasks.update().where(IS_LIVE).values(finished_at=now(), expires_at=None)
     connection.execute(end.where(tasks.c.id == task).values(state=state, error_code=error_code, error=error))
     connection.execute(end.where(tasks.c.parent == task).values(state="cancelled", error=None))
-    notify(connection, [task])
+    notify(connection, task)

@@ -7,7 +7,7 @@ from typing import Any, Final, NamedTuple
 import msgspec
 import sqlalchemy as sa
 
-from pgmstore.database.batches import brief_write, given, insert_given, parameters, slices
+from pgmstore.database.batches import UNFLUSHED, brief_write, given, insert_given, parameters, slices
 from pgmstore.database.connection import Database
 from pgmstore.database.job_tables import IS_LIVE, idempotency_keys, jobs, tasks
 from pgmstore.database.statements import Prepared, among, now
@@ -47,13 +47,10 @@ class Idempotency(NamedTuple):
     """The first of the jobs that were submitted with the key."""
 
 
-_INSERT_JOBS: Final = insert_given(
-    jobs,
-    given(jobs, "id", "tag", "kind", "operation", "key", "engine", "task"),
-    submitted_at=now(),
-    **parameters(jobs, *Submission._fields),
-)
-_INSERT_HITS: Final = Prepared(_INSERT_JOBS)
+_JOB_COLUMNS: Final = ("id", "tag", "kind", "operation", "key", "engine")
+_COMMON: Final = {"submitted_at": now(), **parameters(jobs, *Submission._fields)}
+_INSERT_JOBS: Final = insert_given(jobs, given(jobs, *_JOB_COLUMNS, "task"), **_COMMON)
+_INSERT_HIT: Final = Prepared(jobs.insert().values(**parameters(jobs, *_JOB_COLUMNS), **_COMMON))
 _FIND_KEY: Final = Prepared(sa.select(idempotency_keys).where(idempotency_keys.c.key == sa.bindparam("key")))
 
 
@@ -74,13 +71,13 @@ def record_jobs(
 
     Without `flush`, jobs that have tasks are safe from a crash only a moment later, or once they have ended.
     """
-    common = submission._asdict()
-    needed = {job.share: job for job in new if job.share}
-    if len(new) == 1 and not needed and not idempotency:
-        database.execute(_INSERT_HITS, given=new, **common)
+    rank, is_fresh = rank_of(submission.priority), submission.replay_of is not None
+    common = submission._asdict() | {"rank": rank, "fresh": is_fresh}
+    if len(new) == 1 and not idempotency and _record_in_one_trip(database, common, new[0], flush):
         return
+    needed = {job.share: job for job in new if job.share}
     with brief_write(database, flush or not needed) as connection:
-        task_of = _tasks_for(connection, submission, needed)
+        task_of = _tasks_for(connection, common, needed)
         for some in slices(new):
             for job in some:
                 job.task = task_of[job.share] if job.share else None
@@ -89,12 +86,26 @@ def record_jobs(
             connection.execute(idempotency_keys.insert(), idempotency._asdict())
 
 
-def _tasks_for(
-    connection: sa.Connection, submission: Submission, needed: dict[str, NewJob]
-) -> dict[str, int]:
+def _record_in_one_trip(database: Database, common: dict[str, Any], job: NewJob, flush: bool) -> bool:
+    """The usual cases: a hit, or on PostgreSQL a job whose task is new. False if it is neither."""
+    values = common | msgspec.structs.asdict(job)
+    if job.share is None:
+        database.execute(_INSERT_HIT, **values)
+    elif not database.is_sqlite:
+        for (task,) in database.execute(_insert_job_and_task(flush), given=[job], **values):
+            job.task = task
+    return job.share is None or job.task is not None
+
+
+@cache
+def _insert_job_and_task(flush: bool) -> Prepared:
+    task = _insert_tasks("postgresql").cte("new_task")
+    rows = sa.select(task.c.id.label("task")).where(sa.true() if flush else UNFLUSHED).subquery()
+    return Prepared(insert_given(jobs, rows, **parameters(jobs, *_JOB_COLUMNS), **_COMMON).returning(jobs.c.task))
+
+
+def _tasks_for(connection: sa.Connection, common: dict[str, Any], needed: dict[str, NewJob]) -> dict[str, int]:
     """A task for each share. Shares are taken in sorted order, so that two submitters cannot deadlock."""
-    rank = rank_of(submission.priority)
-    common = submission._asdict() | {"rank": rank, "fresh": submission.replay_of is not None}
     task_of: dict[str, int] = {}
     joined: dict[str, int] = {}
     for missing in slices(sorted(needed)):
@@ -105,7 +116,7 @@ def _tasks_for(
                 joined.update(_join(connection, taken))
             missing = [share for share in taken if share not in joined]
     if joined:
-        _promote(connection, list(joined.values()), rank)
+        _promote(connection, list(joined.values()), common["rank"])
     return task_of | joined
 
 

@@ -20,6 +20,7 @@ from pgmstore.inference.budget import Budget
 from pgmstore.jobs.execute import Failed, Outcome, execute, outcome_of
 from pgmstore.jobs.hub import Hub
 from pgmstore.jobs.ledger import Entry, Ledger, giving_up, is_spent, log_jobs
+from pgmstore.model.network import Network
 
 SLICE: Final = 0.2
 RENEW_EVERY: Final = 0.4  # which is also how a cancellation is noticed
@@ -49,6 +50,7 @@ class Batch:
         self._pending = deque(tasks)
         self._current: _Current | None = None
         self._unwritten: list[Entry] = []
+        self._last_loaded: tuple[str, tuple[Network, str]] | None = None
         self._claimed = self._renewed = time.monotonic()
 
     @property
@@ -118,20 +120,25 @@ class Batch:
             return self._current
 
     def _compute(self, current: _Current) -> Outcome:
-        task, catalog = current.task, self._hub.catalog
+        task = current.task
         if is_spent(task):
             return giving_up(task)
         try:
-            version = catalog.resolve(f"{task.model}@{task.version}")
-            model = catalog.load(version)
+            model, digest = self._load(f"{task.model}@{task.version}")
             if task.time_limit is not None:  # compiling is not the job's own time
                 from pgmstore.inference import warm_up
 
                 warm_up()
             current.started = time.monotonic()
-            return execute(self._hub, task, model, version.digest, current.budget)
+            return execute(self._hub, task, model, digest, current.budget)
         except (Exception, SystemExit) as error:
             return outcome_of(error)
+
+    def _load(self, ref: str) -> tuple[Network, str]:
+        if self._last_loaded is None or self._last_loaded[0] != ref:
+            catalog = self._hub.catalog
+            self._last_loaded = ref, (catalog.load(ref), catalog.resolve(ref).digest)
+        return self._last_loaded[1]
 
     def _drop(self, current: _Current, error: PgmstoreError) -> None:
         current.dropped = time.monotonic()

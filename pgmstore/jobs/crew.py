@@ -17,7 +17,7 @@ from pgmstore.jobs.hub import Hub
 from pgmstore.jobs.ledger import Ledger, log_jobs
 from pgmstore.settings import lease_seconds
 
-MAX_BATCH: Final = 256
+MAX_BATCH: Final = 512
 MAX_HELPERS: Final = 4
 
 _TICK: Final = 0.1
@@ -95,7 +95,7 @@ class Crew:
             if batch.is_slow or tasks[0].alone:
                 most = 1
             elif len(tasks) == most:
-                most = min(4 * most, MAX_BATCH)
+                most = min(8 * most, MAX_BATCH)
 
     def help_with(self, only: Callable[[], Collection[int]]) -> None:
         """Have a background thread drain the tasks that `only` lists, and a few threads if those are slow."""

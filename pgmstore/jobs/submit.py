@@ -106,8 +106,7 @@ def enqueue(
     if not requests:
         return []
     reusable = [terms.replay_of is None and request.operation.reusable() for request in requests]
-    keys = [request.key for request, may_reuse in zip(requests, reusable, strict=True) if may_reuse]
-    cached = read_results(hub.database, keys)
+    cached = read_results(hub.database, [request.key for request in requests])
     has_limits = terms.memory is not None or terms.time_limit is not None
     limits = f" {terms.memory} {terms.time_limit}" if has_limits else ""
     new = []

@@ -5,18 +5,16 @@ PostgreSQL tells it which tasks have ended, and a slow poll stands behind that. 
 
 import itertools
 import logging
-import selectors
-import socket
 import threading
 import time
 from collections.abc import Iterable
 from concurrent.futures import Future, InvalidStateError
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import Final
 
 from pgmstore.database.connection import Database
 from pgmstore.database.job_records import Ending, missing_jobs, read_endings
-from pgmstore.database.notifications import Listener
+from pgmstore.database.notifications import Bell
 from pgmstore.database.workers import is_any_alive
 from pgmstore.errors import UnavailableError
 from pgmstore.jobs.crew import Crew
@@ -52,7 +50,8 @@ class Watcher:
         self._lock = threading.Lock()
         self._waits: dict[int, set[tuple[str, Wait]]] = {}  # by task, with the job
         self._suspects: set[int] = set()  # the tasks that may have ended
-        self._bell: socket.socket | None = None  # while the thread lives
+        self._bell: Bell | None = None  # while the thread lives
+        self._next_poll = self._next_round = 0.0
         self._is_closed = False
         self._has_warned = False
 
@@ -65,9 +64,8 @@ class Watcher:
             for job, task in tasks.items():
                 self._waits.setdefault(task, set()).add((job, wait))
             if self._bell is None:
-                self._bell, ear = socket.socketpair()
-                self._bell.setblocking(False)
-                threading.Thread(target=self._run, args=[ear], name="pgmstore-watcher", daemon=True).start()
+                self._bell, self._next_poll = Bell(), 0.0
+                threading.Thread(target=self._run, args=[self._bell], name="pgmstore-watcher", daemon=True).start()
         wait.add_done_callback(lambda _: self._forget(wait, tasks.keys() - wait.endings.keys()))
         self.look_at(tasks.values())
         return wait
@@ -77,8 +75,7 @@ class Watcher:
         with self._lock:
             if self._bell:
                 self._suspects.update(tasks)
-                with suppress(BlockingIOError):
-                    self._bell.send(b"!")
+                self._bell.ring()
 
     def explain_delay(self) -> str:
         """A sentence for a caller whose time is up."""
@@ -115,50 +112,39 @@ class Watcher:
             with suppress(InvalidStateError):
                 wait.set_exception(error)
 
-    def _run(self, ear: socket.socket) -> None:
-        listener: Listener | None = None
-        is_sqlite, last_needed = self._database.is_sqlite, time.monotonic()
-        next_poll = next_round = 0.0
-        with ear, selectors.DefaultSelector() as selector:
-            selector.register(ear, selectors.EVENT_READ)
+    def _run(self, bell: Bell) -> None:
+        last_needed = time.monotonic()
+        with closing(bell):
             while self._is_needed(last_needed):
                 try:
-                    patience = next_poll - time.monotonic() if self._waits else _SLOW_POLL
-                    ready = [key.fileobj for key, _ in selector.select(patience)]
-                    if ear in ready:
-                        ear.recv(65536)
+                    ended = bell.wait(self._next_poll - time.monotonic() if self._waits else _SLOW_POLL)
                     with self._lock:
-                        suspects, self._suspects = self._suspects, set()
-                    if listener and listener in ready:
-                        suspects.update(listener.read())
-                    if not self._waits:
-                        continue
-                    start = last_needed = time.monotonic()
-                    if self._crew:
-                        self._crew.help_with(self._oldest_tasks)
-                    if start < next_poll:
-                        self._settle(self._watched(suspects))
-                        continue
-                    next_poll = start + _SLOW_POLL
-                    if not (listener or is_sqlite):
-                        listener = Listener(self._database)
-                        selector.register(listener, selectors.EVENT_READ)
-                    polled = time.monotonic()
-                    self._settle(self._watched())
-                    spent = time.monotonic() - polled
-                    next_poll = start + max(_BRISK_POLL if is_sqlite else _SLOW_POLL, 10 * spent)
-                    if start > next_round:
-                        next_round = start + _SLOW_POLL
-                        self._make_round()
+                        suspects, self._suspects = self._suspects.union(ended or ()), set()
+                    if self._waits:
+                        last_needed = time.monotonic()
+                        if ended is not None and self._crew:
+                            self._crew.help_with(self._oldest_tasks)
+                        if last_needed < self._next_poll:
+                            self._settle(self._watched(suspects))
+                        else:
+                            self._poll(bell)
                 except UnavailableError:  # the next poll finds whatever is missed until then
-                    if listener:
-                        selector.unregister(listener)
-                        listener.close()
-                    listener, next_poll = None, time.monotonic() + _SLOW_POLL / 4
+                    bell.stop_listening()
+                    self._next_poll = time.monotonic() + _SLOW_POLL / 4
                 except Exception as error:
                     self._fail_all(error)
-        if listener:
-            listener.close()
+
+    def _poll(self, bell: Bell) -> None:
+        """Look at every job, but spend no more than a tenth of the time on that."""
+        if not self._database.is_sqlite:
+            bell.listen(self._database)
+        start = time.monotonic()
+        self._settle(self._watched())
+        interval = _BRISK_POLL if self._database.is_sqlite else _SLOW_POLL
+        self._next_poll = start + max(interval, 10 * (time.monotonic() - start))
+        if start > self._next_round:
+            self._next_round = start + _SLOW_POLL / 2
+            self._make_round()
 
     def _is_needed(self, last_needed: float) -> bool:
         with self._lock:
@@ -167,7 +153,6 @@ class Watcher:
                 and not self._waits
                 and (self._is_closed or time.monotonic() > last_needed + _IDLE_LIFE)
             ):
-                self._bell.close()
                 self._bell = None
             return self._bell is not None
 
@@ -192,6 +177,7 @@ class Watcher:
         """Look for the reasons why a wait might never end."""
         if self._crew:
             self._crew.sweep()
+            self._crew.help_with(self._oldest_tasks)
         long_ago = time.monotonic() - _WARN_AFTER
         slow = {wait: job for job, wait in self._watched() if wait.since < long_ago}
         if not slow:

@@ -2,12 +2,13 @@
 
 import asyncio
 import os
+import time
 
 import pytest
 
 from pgmstore import InvalidQueryError, JobCancelledError, Marginals, Store, TooExpensiveError
 from pgmstore.jobs import ledger
-from tests.models import student
+from tests.models import grid, student
 from tests.services import wait_until
 from tests.stunts import Stunt
 
@@ -160,3 +161,14 @@ def test_a_time_limit_bounds_all_the_parts_together(store):
     parts = tuple(Stunt(number, seconds=0.1) for number in range(500))
     with pytest.raises(TooExpensiveError, match="time limit"):
         store.run("student", Stunt(parts=parts), time_limit=0.5)
+
+
+def test_cancelling_stops_a_running_kernel(store):
+    store.commit("grid", grid(22))
+    job = store.submit("grid", Marginals(), time_limit=10**6, memory=2**28)
+    with store.working(threads=1) as worker:
+        wait_until(lambda: job.state == "running")
+        time.sleep(0.5)  # whatever it has reached by then must stop
+        assert job.cancel()
+        wait_until(lambda: not worker.crew._batches, timeout=20)
+    assert job.state == "cancelled"

@@ -198,3 +198,15 @@ def test_workers_and_waiters_ride_out_a_restart_of_postgresql(brokered, postgres
         assert waiting.result() == [1, 2]
         assert set(worker.children()) == children
     assert list(map(outcomes, jobs)) == [["succeeded"]] * 2
+
+
+def test_run_submits_again_if_a_crash_undoes_its_submission(brokered, postgres_url, gated):
+    """Deleting the rows does to the job what a crash would do before they reach the disk."""
+    with ThreadPoolExecutor() as pool, Store(postgres_url, "") as other:
+        running = pool.submit(brokered.run, "student", Stunt(7), timeout=120)
+        (first,) = wait_until(lambda: brokered.jobs().jobs)
+        with brokered._database.write() as connection:
+            connection.exec_driver_sql("DELETE FROM pgm_jobs; DELETE FROM pgm_tasks")
+        with other.working():
+            assert running.result() == 7
+    assert [job.id != first.id for job in brokered.jobs().jobs] == [True]
