@@ -66,10 +66,23 @@ def make_engine(url: URL) -> Engine:
     pool: dict[str, Any] = {"poolclass": QueuePool, "pool_size": 8, "pool_use_lifo": True}
     options = pool | {"connect_args": driver_options(url), "hide_parameters": True}
     if url.drivername != "sqlite":
-        return create_engine(url, max_overflow=12, use_native_hstore=False, **options)
+        engine = create_engine(url, max_overflow=12, use_native_hstore=False, **options)
+        event.listen(engine, "connect", _configure_postgresql)
+        return engine
     engine = create_engine(url, max_overflow=-1, **options)
     event.listen(engine, "connect", _configure_sqlite)
     return engine
+
+
+def _configure_postgresql(connection: Any, record: object) -> None:
+    """Keep the planner to the indexes.
+
+    A plan is kept until the next ANALYZE, and by then a burst of jobs may have made an empty table large.
+    A scan that was cheapest at first, even in a foreign key's check, would make the burst quadratic.
+    """
+    connection.execute(
+        "SET enable_seqscan = off; SET enable_bitmapscan = off; SET random_page_cost = 1; SET jit = off"
+    )
 
 
 def _configure_sqlite(connection: sqlite3.Connection, record: object) -> None:
