@@ -1,7 +1,7 @@
 # PostgreSQL, Redis, the schema, workers and the server. Choose the two passwords first, of letters and digits:
 #
 #   printf 'POSTGRES_PASSWORD=%s\nREDIS_PASSWORD=%s\n' "$(openssl rand -hex 16)" "$(openssl rand -hex 16)" > .env
-#   docker compose up --wait
+#   docker compose up --detach
 
 x-pgmstore: &pgmstore
   build: .

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Install whichever of PostgreSQL, Redis and Chromium the tests lack. They start servers of their own.
+# Install whichever of PostgreSQL, Redis, Chromium and Docker Compose the tests lack. They start servers of their own.
 set -euo pipefail
 
 has() { command -v "$1" >/dev/null; }
@@ -8,11 +8,12 @@ missing=()
 has initdb || compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null || missing+=(postgresql)
 has redis-server || missing+=(redis-server)
 has chromium || missing+=(chromium)
+has docker-compose || docker compose version >/dev/null 2>&1 || missing+=(docker-compose)
 [ ${#missing[@]} -eq 0 ] && exit 0
 
 give_up() {
     echo "The tests need ${missing[*]}, but $1." >&2
-    echo "Install that, put initdb, postgres, redis-server and chromium on the PATH, and try again." >&2
+    echo "Install that, put initdb, postgres, redis-server, chromium and docker-compose on the PATH, and try again." >&2
     exit 1
 }
 

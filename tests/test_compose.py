@@ -20,7 +20,10 @@ PASSWORDS = {"POSTGRES_PASSWORD": "first", "REDIS_PASSWORD": "second"}
 def compose_config(variables):
     """Variables in the environment win over a developer's .env file."""
     for compose in (["docker", "compose"], ["docker-compose"]):
-        if shutil.which(compose[0]) and not subprocess.run([*compose, "version"], capture_output=True).returncode:
+        if (
+            shutil.which(compose[0])
+            and not subprocess.run([*compose, "version"], capture_output=True).returncode
+        ):
             env = {"PATH": os.environ["PATH"], "HOME": str(Path.home()), **variables}
             command = [*compose, "config"]
             return subprocess.run(command, cwd=ROOT, env=env, capture_output=True, text=True)
@@ -60,7 +63,9 @@ def test_the_commands_work_outside_containers(services, postgres):
 
     def is_healthy(name, env):
         how, *test = natively(services[name]["healthcheck"]["test"])
-        command = ["sh", "-c", test[0].replace("$$", "$")] if how == "CMD-SHELL" else [program(test[0]), *test[1:]]
+        command = (
+            ["sh", "-c", test[0].replace("$$", "$")] if how == "CMD-SHELL" else [program(test[0]), *test[1:]]
+        )
         return subprocess.run(command, env=os.environ | env, capture_output=True).returncode == 0
 
     postgres.start()

@@ -6,7 +6,7 @@ from typing import Final
 
 from celery import Celery
 from celery.app.trace import setup_worker_optimizations
-from kombu import Exchange, Queue
+from kombu.entity import Exchange, Queue
 
 from pgmstore.jobs.waker import TASK_NAME, transport_options
 

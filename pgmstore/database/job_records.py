@@ -131,6 +131,7 @@ class Handle(NamedTuple):
     state: State
 
 
+_WHOLE_TASK: Final = sa.func.coalesce(tasks.c.parent, tasks.c.id)
 _HAS_RESULT: Final = (results.c.key == JOB_KEY) & (word("succeeded") == JOB_STATE)
 _ENDINGS: Final = Prepared(
     sa.select(
@@ -155,7 +156,9 @@ _PROGRESS: Final = Prepared(
     .join_from(tasks, attempts)
     .where(tasks.c.id == sa.bindparam("task"), attempts.c.outcome == word("split"))
 )
-_JOBS_OF_TASKS: Final = Prepared(sa.select(jobs.c.task, jobs.c.id).where(among(jobs.c.task, "ids")))
+_JOBS_OF_TASKS: Final = Prepared(
+    sa.select(tasks.c.id, jobs.c.id).where(among(tasks.c.id, "ids"), jobs.c.task == _WHOLE_TASK)
+)
 _RECORDS: Final = sa.select(
     *(column for column in jobs.c if column.name not in ("operation", "engine", "release")),
     *(
@@ -194,6 +197,7 @@ def read_progress(database: Database, task: int) -> Progress | None:
 
 
 def jobs_of_tasks(database: Database, ids: Collection[int]) -> list[tuple[int, str]]:
+    """Each task, or part, with each job that it is for."""
     return database.fetch(_JOBS_OF_TASKS, ids=ids)
 
 
@@ -267,12 +271,13 @@ def _records(connection: sa.Connection, query: sa.Select[Any]) -> list[JobRecord
 
 def _attempts(connection: sa.Connection, ids: Sequence[int]) -> dict[int, list[Attempt]]:
     """By task, in the order in which they began."""
-    whole = sa.func.coalesce(tasks.c.parent, tasks.c.id)
     earlier = sa.select(
-        whole, *attempts.c["worker", "started_at", "ended_at", "outcome", "cause"], tasks.c.position
+        _WHOLE_TASK, *attempts.c["worker", "started_at", "ended_at", "outcome", "cause"], tasks.c.position
     ).join_from(tasks, attempts)
     cause = sa.case((in_state("failed"), tasks.c.error))
-    last = sa.select(whole, *tasks.c["worker", "started_at", "finished_at", "state"], cause, tasks.c.position)
+    last = sa.select(
+        _WHOLE_TASK, *tasks.c["worker", "started_at", "finished_at", "state"], cause, tasks.c.position
+    )
     last = last.where(tasks.c.worker.is_not(None))
     is_whole, is_part = among(tasks.c.id, ids), among(tasks.c.parent, ids)
     everything = sa.union_all(

@@ -65,7 +65,11 @@ def find_idempotency(database: Database, key: str) -> Idempotency | None:
 
 
 def record_jobs(
-    database: Database, submission: Submission, new: Sequence[NewJob], idempotency: Idempotency | None, flush: bool
+    database: Database,
+    submission: Submission,
+    new: Sequence[NewJob],
+    idempotency: Idempotency | None,
+    flush: bool,
 ) -> None:
     """Insert all of the jobs or none, and set their `task`. Raises `IntegrityError` if the key is taken.
 
@@ -101,10 +105,14 @@ def _record_in_one_trip(database: Database, common: dict[str, Any], job: NewJob,
 def _insert_job_and_task(flush: bool) -> Prepared:
     task = _insert_tasks("postgresql").cte("new_task")
     rows = sa.select(task.c.id.label("task")).where(sa.true() if flush else UNFLUSHED).subquery()
-    return Prepared(insert_given(jobs, rows, **parameters(jobs, *_JOB_COLUMNS), **_COMMON).returning(jobs.c.task))
+    return Prepared(
+        insert_given(jobs, rows, **parameters(jobs, *_JOB_COLUMNS), **_COMMON).returning(jobs.c.task)
+    )
 
 
-def _tasks_for(connection: sa.Connection, common: dict[str, Any], needed: dict[str, NewJob]) -> dict[str, int]:
+def _tasks_for(
+    connection: sa.Connection, common: dict[str, Any], needed: dict[str, NewJob]
+) -> dict[str, int]:
     """A task for each share. Shares are taken in sorted order, so that two submitters cannot deadlock."""
     task_of: dict[str, int] = {}
     joined: dict[str, int] = {}

@@ -99,8 +99,7 @@ class Batch:
         if current.dropped is None and clock > self._renewed + RENEW_EVERY:
             if not leases.renew(self._hub.database, current.task, self._lease) and self._current is current:
                 self._drop(current, JobCancelledError("The task was cancelled, or given to another worker."))
-                task = current.task
-                log_jobs(self._hub.database, self._worker, {task.parent or task.id: {"outcome": "stopped"}})
+                log_jobs(self._hub.database, self._worker, {current.task.id: {"outcome": "stopped"}})
             self._renewed = clock
 
     def abandon(self, cause: str) -> None:

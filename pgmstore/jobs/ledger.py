@@ -58,15 +58,11 @@ class Ledger:
         for task, outcome, seconds in entries:
             match outcome:
                 case Succeeded(result, engine):
-                    verdicts.append(
-                        Verdict(task.id, "succeeded", self._worker, result.key, engine)
-                    )
+                    verdicts.append(Verdict(task.id, "succeeded", self._worker, result.key, engine))
                     results[task.id] = result
                 case Failed(error):
                     worker, message = None if is_spent(task) else self._worker, _storable(str(error))
-                    verdicts.append(
-                        Verdict(task.id, "failed", worker, None, None, error.code, message)
-                    )
+                    verdicts.append(Verdict(task.id, "failed", worker, None, None, error.code, message))
                 case Faulted(cause):
                     delay = FIRST_BACK_OFF * 2**task.failures if task.failures + 1 < MAX_ATTEMPTS else 0.0
                     written.update(
@@ -86,6 +82,8 @@ class Ledger:
         """It uses up no attempt. With no cause the tasks were never begun, and it leaves no trace."""
         ids = leases.put_back(self._database, leases.held(tasks), "handed back" if cause else None, cause)
         self._on_queued(len(ids))
+        if cause:
+            log_jobs(self._database, self._worker, {task: {"outcome": "handed back"} for task in ids})
 
     def _log(self, entries: Sequence[Entry]) -> None:
         if not job_log.isEnabledFor(logging.INFO):
@@ -101,13 +99,13 @@ class Ledger:
                 case Succeeded() if task.parent is None:
                     lines[task.id] = {"outcome": "succeeded", **fields}
                 case Failed(error):
-                    lines[task.parent or task.id] = {
+                    lines[task.id] = {
                         "outcome": "failed",
                         **fields,
                         "cause": _storable(str(error)),
                     }
                 case Faulted(cause):
-                    lines[task.parent or task.id] = {"outcome": "fault", **fields, "cause": _storable(cause)}
+                    lines[task.id] = {"outcome": "fault", **fields, "cause": _storable(cause)}
         log_jobs(self._database, self._worker, lines)
 
 

@@ -58,7 +58,9 @@ def prepare(hub: Hub, version: Version, operations: Sequence[Operation[Any]]) ->
     return requests
 
 
-def submit(hub: Hub, ref: str | Version, operations: Sequence[Operation[Any]], terms: Terms) -> list[Job]:
+def submit(
+    hub: Hub, ref: str | Version, operations: Sequence[Operation[Any]], terms: Terms
+) -> list[Job[Any]]:
     """A job for each operation, all in one transaction."""
     if len(operations) > MAX_OPERATIONS:
         raise InvalidQueryError(f"One call takes at most {MAX_OPERATIONS:,} operations. For more, use Bulk.")
@@ -75,7 +77,12 @@ def submit(hub: Hub, ref: str | Version, operations: Sequence[Operation[Any]], t
 
 
 def run(
-    hub: Hub, ref: str | Version, operation: Operation[Result], terms: Terms, timeout: float | None, record: bool
+    hub: Hub,
+    ref: str | Version,
+    operation: Operation[Result],
+    terms: Terms,
+    timeout: float | None,
+    record: bool,
 ) -> Result:
     """Submit and wait.
 
@@ -100,7 +107,7 @@ def run(
 
 def enqueue(
     hub: Hub, ref: str | Version, version: Version, requests: Sequence[Request], terms: Terms
-) -> list[Job]:
+) -> list[Job[Any]]:
     """Record the jobs. Those that the cache cannot answer get a task."""
     tags, ids = terms.tags(len(requests)), new_job_ids(len(requests))
     if not requests:
@@ -144,7 +151,9 @@ def enqueue(
     ]
 
 
-def _repeated(hub: Hub, ref: str | Version, operations: Sequence[Operation[Any]], terms: Terms) -> list[Job]:
+def _repeated(
+    hub: Hub, ref: str | Version, operations: Sequence[Operation[Any]], terms: Terms
+) -> list[Job[Any]]:
     """The jobs that were made with this idempotency key, if any, even if the reference has moved on since."""
     key = terms.idempotency_key
     first = key and find_idempotency(hub.database, key)

@@ -75,12 +75,13 @@ class Waker:
 
     def _publish(self) -> None:
         if self._producer is None:
-            import kombu
+            from kombu.connection import Connection
+            from kombu.messaging import Producer
 
             queue = queue_name(self._database)
             options = transport_options(queue, _TIMEOUT) | {"max_retries": 0}
-            connection = kombu.Connection(self._url, transport_options=options)
-            self._producer = kombu.Producer(connection, routing_key=queue, serializer="json")
+            connection = Connection(self._url, transport_options=options)
+            self._producer = Producer(connection, routing_key=queue, serializer="json")
         self._sent += 1
         if self._sent % _PURGE_EVERY == 0:
             self._producer.channel.queue_purge(self._producer.routing_key)

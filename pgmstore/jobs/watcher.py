@@ -65,7 +65,9 @@ class Watcher:
                 self._waits.setdefault(task, set()).add((job, wait))
             if self._bell is None:
                 self._bell, self._next_poll = Bell(), 0.0
-                threading.Thread(target=self._run, args=[self._bell], name="pgmstore-watcher", daemon=True).start()
+                threading.Thread(
+                    target=self._run, args=[self._bell], name="pgmstore-watcher", daemon=True
+                ).start()
         wait.add_done_callback(lambda _: self._forget(wait, tasks.keys() - wait.endings.keys()))
         self.look_at(tasks.values())
         return wait

@@ -8,6 +8,7 @@ PAGES = [
     "cli.md",
     "bulk.md",
     "guide.md",
+    "jobs.md",
 ]
 
 

@@ -66,7 +66,9 @@ class Report:
 class Site:
     """The processes, and a method for each way in which they fail."""
 
-    FAULTS = "kill_child kill_worker freeze_worker stop_worker stop_redis flush_redis restart_postgres kill_client"
+    FAULTS = (
+        "kill_child kill_worker freeze_worker stop_worker stop_redis flush_redis restart_postgres kill_client"
+    )
 
     def __init__(self, stack, seed, batches, lease):
         self.draw, self.lease = random.Random(seed), lease
@@ -114,7 +116,9 @@ class Site:
     def victim(self):
         """A worker that is running a task, if there is one."""
         busy = {int(each.name.rpartition(":")[2]) for each in self.store.status().workers if each.tasks}
-        return self.draw.choice([each for each in self.workers if busy & set(each.children())] or self.workers)
+        return self.draw.choice(
+            [each for each in self.workers if busy & set(each.children())] or self.workers
+        )
 
     def strike(self, pids):
         for pid in pids:
