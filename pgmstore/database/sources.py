@@ -13,7 +13,7 @@ import pyarrow as pa
 from sqlalchemy import URL
 
 from pgmstore.database.engines import parse_url
-from pgmstore.errors import InvalidQueryError, NotFoundError, PgmstoreError, UnavailableError, suggest
+from pgmstore.errors import InvalidQueryError, NotFoundError, TooExpensiveError, UnavailableError, suggest
 from pgmstore.inference.budget import Budget
 from pgmstore.settings import source_key, source_urls
 from pgmstore.tables.reading import checked_columns
@@ -166,8 +166,9 @@ def _explaining(source: str, budget: Budget) -> Iterator[None]:
     except (psycopg.Error, sqlite3.Error, pa.ArrowException) as error:
         budget.check()
         cause = str(error).partition("\n")[0].rpartition("failed: ")[2].strip(" .")
-        is_down = isinstance(error, psycopg.OperationalError) and error.sqlstate != "57014"
-        is_down |= getattr(error, "sqlite_errorname", "") in ("SQLITE_CANTOPEN", "SQLITE_BUSY")
-        kind: type[PgmstoreError] = UnavailableError if is_down else InvalidQueryError
-        what = f"Cannot read the source {source!r}" if is_down else f"The SELECT on {source!r} failed"
-        raise kind(f"{what}: {cause}.") from None
+        if getattr(error, "sqlstate", None) == "57014":
+            raise TooExpensiveError(f"The SELECT on {source!r} ran out of time: {cause}.") from None
+        is_down = getattr(error, "sqlite_errorname", None) in ("SQLITE_CANTOPEN", "SQLITE_BUSY")
+        if is_down or isinstance(error, psycopg.OperationalError):
+            raise UnavailableError(f"Cannot read the source {source!r}: {cause}.") from None
+        raise InvalidQueryError(f"The SELECT on {source!r} failed: {cause}.") from None

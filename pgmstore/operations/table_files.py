@@ -5,7 +5,6 @@ from itertools import islice
 from os import PathLike, fspath
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from pgmstore.formats.files import atomic_write
 from pgmstore.model.display import MAX_ROWS, Row, Tabular
 
 if TYPE_CHECKING:
@@ -16,6 +15,7 @@ Reader: TypeAlias = Callable[[], tuple["pa.Schema", Iterable["pa.RecordBatch"]]]
 
 def write_table(path: str | PathLike[str], schema: "pa.Schema", batches: Iterable["pa.RecordBatch"]) -> None:
     """Write CSV, TSV or Parquet, maybe gzipped, as the name says. The file appears whole or not at all."""
+    from pgmstore.formats.files import atomic_write
     from pgmstore.tables.writing import format_of, write_batches
 
     format = format_of(fspath(path))

@@ -4,7 +4,7 @@ from datetime import date
 import pyarrow as pa
 import pytest
 
-from pgmstore import InvalidQueryError, JobCancelledError, NotFoundError, UnavailableError
+from pgmstore import InvalidQueryError, JobCancelledError, NotFoundError, TooExpensiveError, UnavailableError
 from pgmstore.database import sources
 from pgmstore.database.connection import Database
 from pgmstore.inference.budget import Budget
@@ -72,6 +72,12 @@ def test_postgresql_types_and_its_read_only_transaction(postgres_url, monkeypatc
         "d": ["{1}"],
         "e": ["on"],
     }
+
+
+def test_postgresql_itself_keeps_the_time_limit(postgres_url, monkeypatch):
+    monkeypatch.setenv("PGMSTORE_SOURCE_PG", postgres_url)
+    with pytest.raises(TooExpensiveError, match="ran out of time"):
+        read(ENDLESS, "pg", Budget(seconds=0.2))
 
 
 def test_a_column_of_sqlite_with_mixed_values_is_text(sqlite_url, monkeypatch, tmp_path):
