@@ -43,6 +43,8 @@ COMMANDS: Final = {
     "verify": "audit.verify",
     "jobs": "jobs.jobs",
     "worker": "workers.worker",
+    "serve": "serve.serve",
+    "token": "serve.token",
     "status": "workers.status",
     "prune": "workers.prune",
     "migrate": "audit.migrate",

@@ -5,9 +5,10 @@ from pgmstore.store.history import HistoryCalls
 from pgmstore.store.impact import ImpactCalls
 from pgmstore.store.queue import QueueCalls
 from pgmstore.store.replay import ReplayCalls
+from pgmstore.store.tokens import TokenCalls
 
 
-class Store(HistoryCalls, AuditCalls, QueueCalls, ImpactCalls, ReplayCalls):
+class Store(HistoryCalls, AuditCalls, QueueCalls, ImpactCalls, ReplayCalls, TokenCalls):
     """Models with their history, and jobs that query them.
 
     A context manager, safe to share between threads and to keep across a fork.

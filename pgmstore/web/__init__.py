@@ -1,1 +1,1 @@
-"""The HTTP API and the web pages."""
+"""The HTTP API and the pages: parse, call the Store, present."""

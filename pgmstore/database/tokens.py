@@ -1,0 +1,151 @@
+"""The server's tokens, and the browser sessions that they open.
+
+Only a secret's SHA-256 is stored. Secrets are 256 random bits, so a slow hash would add nothing.
+"""
+
+import hashlib
+import secrets
+from datetime import datetime
+from typing import Final, Literal, NamedTuple, TypeAlias, get_args
+
+import msgspec
+import sqlalchemy as sa
+
+from pgmstore.database.connection import Database
+from pgmstore.database.schema import UtcTime, metadata
+from pgmstore.database.statements import Prepared, insert_new, now
+from pgmstore.errors import ConflictError
+
+Role: TypeAlias = Literal["read", "submit", "write", "admin"]
+ROLES: Final[tuple[Role, ...]] = get_args(Role)
+
+tokens: Final = sa.Table(
+    "pgm_tokens",
+    metadata,
+    sa.Column("digest", sa.Text, primary_key=True),
+    sa.Column("name", sa.Text, nullable=False),
+    sa.Column("role", sa.Text, nullable=False),
+    sa.Column("created_at", UtcTime, nullable=False),
+    sa.Column("expires_at", UtcTime),
+    sa.Column("revoked_at", UtcTime),
+    sa.CheckConstraint("role IN ('read', 'submit', 'write', 'admin')", "role"),
+    sa.Index(
+        "pgm_tokens_unrevoked",
+        "name",
+        unique=True,
+        postgresql_where=sa.text("revoked_at IS NULL"),
+        sqlite_where=sa.text("revoked_at IS NULL"),
+    ),
+)
+
+sessions: Final = sa.Table(
+    "pgm_sessions",
+    metadata,
+    sa.Column("digest", sa.Text, primary_key=True),
+    sa.Column("token", sa.ForeignKey(tokens.c.digest, ondelete="CASCADE"), nullable=False),
+    sa.Column("expires_at", UtcTime, nullable=False),
+)
+
+
+class Token(msgspec.Struct, frozen=True):
+    """What is on record of a token. Its secret is not."""
+
+    name: str
+    role: Role
+    created_at: datetime
+    expires_at: datetime | None
+    revoked_at: datetime | None
+    valid: bool
+
+
+class NewToken(msgspec.Struct, frozen=True):
+    """A token as it is made: the only time that its secret, `token`, is known."""
+
+    token: str
+    name: str
+    role: Role
+    expires_at: datetime | None
+
+    def __repr__(self) -> str:
+        return f"<NewToken {self.name!r}, {self.role}>"
+
+
+class Holder(NamedTuple):
+    """Whoever has shown a valid token."""
+
+    name: str
+    role: Role
+
+    def may(self, role: Role) -> bool:
+        """Each role includes the ones before it."""
+        return ROLES.index(self.role) >= ROLES.index(role)
+
+
+_IS_UNREVOKED: Final = tokens.c.revoked_at.is_(None)
+_IS_VALID: Final = _IS_UNREVOKED & (tokens.c.expires_at.is_(None) | (tokens.c.expires_at > now()))
+_HOLDERS: Final = sa.select(tokens.c.name, tokens.c.role).where(_IS_VALID)
+_BY_TOKEN: Final = Prepared(_HOLDERS.where(tokens.c.digest == sa.bindparam("digest")))
+_BY_SESSION: Final = Prepared(
+    _HOLDERS.join(sessions).where(sessions.c.digest == sa.bindparam("digest"), sessions.c.expires_at > now())
+)
+
+
+def create(database: Database, name: str, role: Role, seconds: float | None, replace: bool) -> NewToken:
+    """A name has one valid token at most. One that has expired gives way."""
+    secret = f"pgm_{secrets.token_urlsafe(32)}"
+    expiry = None if seconds is None else now(seconds)
+    with database.write() as connection:
+        connection.execute(_revoking(name) if replace else _revoking(name).where(~_IS_VALID))
+        insert = insert_new(connection, tokens).values(
+            digest=_digest(secret), name=name, role=role, created_at=now(), expires_at=expiry
+        )
+        row = connection.execute(insert.returning(tokens.c.expires_at)).first()
+    if row is None:
+        raise ConflictError(f"There is a token named {name!r} already. Revoke it, or pass --replace.")
+    return NewToken(secret, name, role, row.expires_at)
+
+
+def revoke(database: Database, name: str) -> None:
+    with database.write() as connection:
+        connection.execute(_revoking(name))
+
+
+def every(database: Database) -> list[Token]:
+    """Oldest first."""
+    columns = tokens.c["name", "role", "created_at", "expires_at", "revoked_at"]
+    with database.read() as connection:
+        rows = connection.execute(sa.select(*columns, _IS_VALID).order_by(tokens.c.created_at))
+        return [Token(*row) for row in rows]
+
+
+def token_holder(database: Database, secret: str) -> Holder | None:
+    return next(map(Holder._make, database.fetch(_BY_TOKEN, digest=_digest(secret))), None)
+
+
+def session_holder(database: Database, secret: str) -> Holder | None:
+    """A session ends with its token."""
+    return next(map(Holder._make, database.fetch(_BY_SESSION, digest=_digest(secret))), None)
+
+
+def open_session(database: Database, token: str, seconds: float) -> str:
+    """The secret of a new session. Those that have expired are cleared away."""
+    secret = secrets.token_urlsafe(32)
+    with database.write() as connection:
+        connection.execute(sessions.delete().where(sessions.c.expires_at < now()))
+        connection.execute(
+            sessions.insert().values(digest=_digest(secret), token=_digest(token), expires_at=now(seconds))
+        )
+    return secret
+
+
+def close_session(database: Database, secret: str) -> None:
+    with database.write() as connection:
+        connection.execute(sessions.delete().where(sessions.c.digest == _digest(secret)))
+
+
+def _revoking(name: str) -> sa.Update:
+    return tokens.update().where(tokens.c.name == name, _IS_UNREVOKED).values(revoked_at=now())
+
+
+def _digest(secret: str) -> str:
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()

@@ -1,0 +1,15 @@
+"""The routes for programs, a file for each subject."""
+
+from typing import Final
+
+from pgmstore.web.api import cases, history, jobs, models, monitoring, schedules
+
+# Paths are tried in this order, so the busiest come first.
+ROUTES: Final = [
+    *jobs.route,
+    *models.route,
+    *history.route,
+    *cases.route,
+    *schedules.route,
+    *monitoring.route,
+]

@@ -1,0 +1,74 @@
+"""Case sets: the tables that bulk jobs and schedules read."""
+
+from typing import Annotated, TypeAlias
+
+from fastapi import Response
+from msgspec import Meta
+
+from pgmstore.database.case_sets import CaseSetVersion
+from pgmstore.operations.cases import CaseFile
+from pgmstore.web.api.conventions import (
+    TABLE_REPLY,
+    Cursor,
+    Encoding,
+    Limit,
+    Message,
+    Page,
+    TableFormat,
+    numbered,
+    page_of,
+    table_response,
+)
+from pgmstore.web.routes import Routes, Upload
+from pgmstore.web.service import Call
+
+route = Routes("Case sets")
+
+CaseRef: TypeAlias = Annotated[str, Meta(description="`name` for the newest version, or `name@3`.")]
+CaseName: TypeAlias = Annotated[str, Meta(description="The case set's name.")]
+
+
+@route("GET /v1/case-sets", "read")
+def list_case_sets(call: Call, limit: Limit = 100, cursor: Cursor = None) -> Page[CaseSetVersion]:
+    """The newest version of each case set, by name."""
+    return page_of({version.name: version for version in call.store.case_sets()}, limit, cursor)
+
+
+@route("GET /v1/case-sets/{ref}", "read")
+def get_case_set(call: Call, ref: CaseRef) -> CaseSetVersion:
+    """A version's size, columns and author."""
+    return call.store.case_set(ref)
+
+
+@route("PUT /v1/case-sets/{ref}", "write", slow=True)
+def put_cases(
+    call: Call,
+    ref: CaseName,
+    body: Upload,
+    encoding: Encoding = None,
+    sheet: Annotated[str, Meta(description="The sheet of an xlsx file.")] | None = None,
+    message: Message = "",
+) -> CaseSetVersion:
+    """Store CSV, TSV, Parquet or xlsx, maybe gzipped, as the next version, unless it is the newest already."""
+    return call.store.put_cases(ref, CaseFile(body, encoding, sheet), message, call.author)
+
+
+@route("DELETE /v1/case-sets/{ref}", "write")
+def remove_cases(call: Call, ref: CaseName) -> None:
+    """Forget a case set. Jobs keep the cases that they read."""
+    call.store.remove_cases(ref)
+
+
+@route("GET /v1/case-sets/{name}/versions", "read")
+def list_case_set_versions(
+    call: Call, name: CaseName, limit: Limit = 100, cursor: Cursor = None
+) -> Page[CaseSetVersion]:
+    """A case set's versions, newest first."""
+    return page_of(numbered(reversed(call.store.case_set_versions(name))), limit, cursor, reverse=True)
+
+
+@route("GET /v1/case-sets/{ref}/rows", "read", slow=True, replies=TABLE_REPLY)
+def download_cases(call: Call, ref: CaseRef, format: TableFormat = "csv") -> Response:
+    """A version's rows."""
+    version = call.store.case_set(ref)
+    return table_response(call.store.get_cases(version.ref), version.ref, format)

@@ -1,0 +1,143 @@
+"""The audit trail: what changed, who changed it, what an alias meant, and whether anyone has tampered."""
+
+from typing import Annotated
+
+import msgspec
+from fastapi import Response
+from msgspec import Meta
+
+from pgmstore.database.aliases import AliasMove
+from pgmstore.database.blame import Attribution
+from pgmstore.database.checkpoints import Checkpoint
+from pgmstore.database.references import checked_name
+from pgmstore.database.verification import Verification
+from pgmstore.database.versions import Version
+from pgmstore.model.difference import Difference
+from pgmstore.web.api.conventions import (
+    AsOf,
+    Cursor,
+    IfMatch,
+    IfNoneMatch,
+    Limit,
+    Message,
+    Number,
+    Page,
+    Ref,
+    etag,
+    numbered,
+    page_of,
+    precondition,
+)
+from pgmstore.web.routes import Reply, Routes, json_response
+from pgmstore.web.service import Call
+
+route = Routes("History")
+
+
+class AliasRequest(msgspec.Struct, forbid_unknown_fields=True):
+    """The version that the alias is to mean."""
+
+    number: Number
+    message: Message = ""
+
+
+class VerifyRequest(msgspec.Struct, forbid_unknown_fields=True):
+    """`checkpoint` is that of an earlier answer."""
+
+    model: str | None = None
+    checkpoint: Checkpoint | None = None
+
+
+@route("GET /v1/models/{ref}/versions", "read", slow=True)
+def list_versions(
+    call: Call,
+    ref: Ref,
+    variable: Annotated[str, Meta(description="Only the versions that changed this one.")] | None = None,
+    as_of: AsOf = None,
+    limit: Limit = 100,
+    cursor: Annotated[str, Meta(pattern="^[0-9]+$", description="The `next` of the page before.")] | None = None,
+) -> Page[Version]:
+    """The version that a reference means and those before it, newest first."""
+    version = call.store.resolve(ref, as_of)
+    found = call.store.log(version if cursor is None else f"{version.name}@{cursor}", variable, limit + 1)
+    return Page(found[:limit], str(found[limit].number) if len(found) > limit else None)
+
+
+@route("GET /v1/models/{ref}/blame", "read", slow=True)
+def blame(
+    call: Call,
+    ref: Ref,
+    variable: str | None = None,
+    as_of: AsOf = None,
+    limit: Limit = 100,
+    cursor: Cursor = None,
+) -> Page[Attribution]:
+    """The version that last changed each table or, with `variable`, each cell of its tables."""
+    return page_of(numbered(call.store.blame(ref, variable, as_of)), limit, cursor)
+
+
+@route("GET /v1/diff", "read", slow=True, refusals=[404])
+def diff(
+    call: Call,
+    a: Ref,
+    b: Ref,
+    as_of: AsOf = None,
+    limit: Annotated[int, Meta(ge=0, le=100_000, description="The most cells to list.")] = 100,
+) -> Difference:
+    """What turns one version into another, the largest change first."""
+    return call.store.diff(a, b, limit, as_of)
+
+
+@route("GET /v1/models/{name}/aliases", "read")
+def list_alias_moves(
+    call: Call,
+    name: str,
+    alias: Annotated[str, Meta(description="Only this one's moves.")] | None = None,
+    limit: Limit = 100,
+    cursor: Cursor = None,
+) -> Page[AliasMove]:
+    """The moves of a model's aliases, newest first."""
+    return page_of(numbered(reversed(call.store.alias_log(name, alias))), limit, cursor, reverse=True)
+
+
+@route(
+    "PUT /v1/models/{name}/aliases/{alias}",
+    "write",
+    replies={200: Reply("The move.", AliasMove, ["ETag"])},
+    refusals=[409],
+)
+def set_alias(
+    call: Call,
+    name: str,
+    alias: str,
+    body: AliasRequest,
+    if_match: IfMatch = None,
+    if_none_match: IfNoneMatch = None,
+) -> Response:
+    """Make `name@alias` mean a version. If-Match takes the ETag of `GET /v1/models/name@alias`."""
+    with precondition(call.store, _alias_ref(name, alias), if_match, if_none_match) as expect:
+        move = call.store.set_alias(name, alias, body.number, call.author, body.message, expect)
+    return json_response(move, 200, etag(move.number))
+
+
+@route("DELETE /v1/models/{name}/aliases/{alias}", "write", refusals=[409])
+def remove_alias(call: Call, name: str, alias: str, message: Message = "", if_match: IfMatch = None) -> AliasMove:
+    """Make `name@alias` mean nothing from now on. Its moves stay on record."""
+    with precondition(call.store, _alias_ref(name, alias), if_match, None) as expect:
+        return call.store.remove_alias(name, alias, call.author, message, expect)
+
+
+@route("GET /v1/verify", "read", slow=True, refusals=[404])
+def verify(call: Call, model: str | None = None) -> Verification:
+    """Recompute every hash of one model's history, or of all."""
+    return call.store.verify(model)
+
+
+@route("POST /v1/verify", "read", slow=True, refusals=[404])
+def verify_against_checkpoint(call: Call, body: VerifyRequest) -> Verification:
+    """Verify, and also find what was cut short, rewritten or deleted since an earlier checkpoint."""
+    return call.store.verify(body.model, body.checkpoint)
+
+
+def _alias_ref(name: str, alias: str) -> str:
+    return f"{checked_name(name)}@{checked_name(alias, 'an alias')}"

@@ -1,0 +1,121 @@
+"""Models: listing, uploading and downloading their versions."""
+
+from typing import TYPE_CHECKING, Annotated, Literal
+from urllib.parse import quote
+
+from fastapi import Response
+from msgspec import Meta
+
+from pgmstore import formats
+from pgmstore.database.aliases import StoredModel
+from pgmstore.database.references import checked_name
+from pgmstore.database.versions import Version
+from pgmstore.web.api.conventions import (
+    AsOf,
+    Cursor,
+    Encoding,
+    IfMatch,
+    IfNoneMatch,
+    Limit,
+    Message,
+    Page,
+    Ref,
+    attachment,
+    current_number,
+    etag,
+    page_of,
+    precondition,
+)
+from pgmstore.web.routes import Reply, Routes, Upload, json_response
+from pgmstore.web.service import Call
+
+route = Routes("Models")
+
+if TYPE_CHECKING:
+    ModelFormat = str
+else:
+    ModelFormat = Literal[tuple(formats.FORMATS)]
+
+
+@route("GET /v1/models", "read")
+def list_models(
+    call: Call,
+    archived: Annotated[bool, Meta(description="Include archived models.")] = False,
+    as_of: AsOf = None,
+    limit: Limit = 100,
+    cursor: Cursor = None,
+) -> Page[StoredModel]:
+    """The models, by name, each with its newest version and its aliases."""
+    return page_of({model.name: model for model in call.store.models(archived, as_of)}, limit, cursor)
+
+
+@route("GET /v1/models/{ref}", "read", replies={200: Reply("The version.", Version, ["ETag"])})
+def get_version(call: Call, ref: Ref, as_of: AsOf = None) -> Response:
+    """The version that a reference means."""
+    version = call.store.resolve(ref, as_of)
+    return json_response(version, 200, etag(version.number))
+
+
+@route("GET /v1/models/{ref}/variables", "read")
+def get_variables(call: Call, ref: Ref, as_of: AsOf = None) -> dict[str, tuple[str, ...]]:
+    """A version's variables, each with its states."""
+    return dict(call.store.load(ref, as_of).variables)
+
+
+@route(
+    "GET /v1/models/{ref}/file",
+    "read",
+    slow=True,
+    replies={200: Reply("The file.", None, ["ETag"], ["application/json", "application/octet-stream"])},
+)
+def download_version(call: Call, ref: Ref, format: ModelFormat = "json", as_of: AsOf = None) -> Response:
+    """A version as a file."""
+    version = call.store.resolve(ref, as_of)
+    content = formats.serialize(call.store.load(version), format)
+    headers = etag(version.number) | attachment(f"{version.ref}.{format}")
+    return Response(content, 200, headers, f"application/{'json' if format == 'json' else 'octet-stream'}")
+
+
+@route(
+    "POST /v1/models/{ref}/versions",
+    "write",
+    slow=True,
+    replies={
+        201: Reply("The new version.", Version, ["ETag", "Location"]),
+        200: Reply("The newest version, which has this content already.", Version, ["ETag", "Location"]),
+    },
+    refusals=[409],
+)
+def commit_version(
+    call: Call,
+    ref: Annotated[str, Meta(description="The model's name.")],
+    body: Upload,
+    format: ModelFormat = "json",
+    encoding: Encoding = None,
+    message: Message = "",
+    if_match: IfMatch = None,
+    if_none_match: IfNoneMatch = None,
+) -> Response:
+    """Store a file, which may be gzipped, as a model's next version.
+
+    To repeat the request is safe: content that is the newest version already makes no new one.
+    """
+    store, name = call.store, checked_name(ref)
+    with precondition(store, name, if_match, if_none_match) as expect:
+        model = formats.parse(body.read(), format, encoding)
+        before = current_number(store, name)
+        version = store.commit(name, model, message, call.author, expect)
+    headers = etag(version.number) | {"Location": f"/v1/models/{quote(version.ref, safe='@')}"}
+    return json_response(version, 201 if version.number > before else 200, headers)
+
+
+@route("PUT /v1/models/{name}/archived", "write", refusals=[409])
+def archive_model(call: Call, name: str, message: Message = "") -> None:
+    """Hide a model and close it to changes. Nothing is deleted."""
+    call.store.archive(name, call.author, message)
+
+
+@route("DELETE /v1/models/{name}/archived", "write", refusals=[409])
+def unarchive_model(call: Call, name: str, message: Message = "") -> None:
+    """Bring an archived model back."""
+    call.store.unarchive(name, call.author, message)

@@ -1,0 +1,129 @@
+"""Schedules and their runs."""
+
+from typing import Annotated
+
+import msgspec
+from fastapi import Response
+from msgspec import Meta
+
+from pgmstore.database.schedules import Schedule, ScheduleRun
+from pgmstore.errors import ConflictError
+from pgmstore.operations.bulk import Bulk
+from pgmstore.store.schedules import DEFAULT_KEEP_RUNS, DEFAULT_MAX_ERRORS
+from pgmstore.web import submitting
+from pgmstore.web.api.conventions import (
+    TABLE_REPLY,
+    Cursor,
+    IfNoneMatch,
+    Limit,
+    Page,
+    Ref,
+    TableFormat,
+    page_of,
+    table_response,
+)
+from pgmstore.web.api.jobs import Memory, TimeLimit
+from pgmstore.web.problems import Refusal
+from pgmstore.web.routes import Reply, Routes, json_response
+from pgmstore.web.service import Call
+
+route = Routes("Schedules")
+
+
+class ScheduleRequest(msgspec.Struct, forbid_unknown_fields=True):
+    """A bulk query on a case set or a SELECT, and when to run it. It cannot name a file to write."""
+
+    model: Ref
+    operation: Bulk
+    cron: Annotated[str, Meta(examples=["30 2 * * *"])]
+    timezone: str = "UTC"
+    max_errors: Annotated[float, Meta(ge=0, le=1, description="A share of the rows.")] = DEFAULT_MAX_ERRORS
+    keep_runs: Annotated[int, Meta(ge=1)] = DEFAULT_KEEP_RUNS
+    memory: Memory | None = None
+    time_limit: TimeLimit | None = None
+
+
+@route("GET /v1/schedules", "read")
+def list_schedules(call: Call, limit: Limit = 100, cursor: Cursor = None) -> Page[Schedule]:
+    """The schedules, by name."""
+    return page_of({schedule.name: schedule for schedule in call.store.schedules()}, limit, cursor)
+
+
+@route("GET /v1/schedules/{name}", "read")
+def get_schedule(call: Call, name: str) -> Schedule:
+    """A schedule, with its next due time."""
+    return call.store.schedule(name)
+
+
+@route(
+    "PUT /v1/schedules/{name}",
+    "write",
+    slow=True,
+    replies={201: Reply("The new schedule.", Schedule), 200: Reply("The changed schedule.", Schedule)},
+    refusals=[409, 412],
+)
+def put_schedule(call: Call, name: str, body: ScheduleRequest, if_none_match: IfNoneMatch = None) -> Response:
+    """Add a schedule, or change one.
+
+    One that reads a SELECT takes the role `admin`.
+    """
+    submitting.require_allowed(call, body.operation)
+    old = next((schedule for schedule in call.store.schedules() if schedule.name == name), None)
+    if old and if_none_match:
+        raise Refusal(412, f"The precondition does not hold: there is a schedule {name!r} already.")
+    if old and old.output:
+        raise ConflictError(f"{name!r} writes a file, so change it with `pgmstore schedule add --replace`.")
+    settings = msgspec.structs.asdict(body) | {"memory": submitting.allowed_memory(call, body.memory)}
+    schedule = call.store.add_schedule(name, **settings, author=call.author, replace=bool(old))
+    return json_response(schedule, 200 if old else 201)
+
+
+@route("DELETE /v1/schedules/{name}", "write")
+def remove_schedule(call: Call, name: str) -> None:
+    """Forget a schedule and its runs. Its jobs stay on record."""
+    call.store.remove_schedule(name)
+
+
+@route("POST /v1/schedules/{name}/pause", "write")
+def pause_schedule(call: Call, name: str) -> Schedule:
+    """Start no more runs."""
+    return call.store.pause_schedule(name)
+
+
+@route("POST /v1/schedules/{name}/resume", "write")
+def resume_schedule(call: Call, name: str) -> Schedule:
+    """Carry on from the next due time."""
+    return call.store.resume_schedule(name)
+
+
+@route("GET /v1/schedules/{name}/runs", "read")
+def list_runs(call: Call, name: str, limit: Limit = 100, cursor: Cursor = None) -> Page[ScheduleRun]:
+    """A schedule's runs, newest first."""
+    return runs_page(call, name, limit, cursor)
+
+
+@route("POST /v1/schedules/{name}/runs", "write", replies={202: Reply("The run.", ScheduleRun)}, refusals=[409])
+def run_schedule(call: Call, name: str) -> Response:
+    """Make one run now."""
+    return json_response(call.store.run_schedule(name), 202)
+
+
+@route("GET /v1/schedules/{name}/rows", "read", slow=True, replies=TABLE_REPLY, refusals=[409])
+def download_schedule_rows(
+    call: Call,
+    name: str,
+    format: TableFormat = "csv",
+    allow_older: Annotated[bool, Meta(description="Settle for the latest run that succeeded.")] = False,
+) -> Response:
+    """The answers of the run for the latest due time, or an error that says why it has none."""
+    store = call.store
+    failed = [run for run in store.schedule_runs(name, limit=1) if run.error and not allow_older]
+    if failed:  # its own code would read as a fault in this request
+        raise ConflictError(f"The latest run of {name!r} failed: {failed[0].error}")
+    run = store.latest_run(name, allow_older)
+    return table_response(store.run_result(run), f"{name}-{run.due:%Y%m%dT%H%M%SZ}", format)
+
+
+def runs_page(call: Call, name: str, limit: int, cursor: str | None) -> Page[ScheduleRun]:
+    runs = call.store.schedule_runs(name, None if cursor else limit + 1)
+    return page_of({f"{run.due:%Y%m%d%H%M%S%f}": run for run in runs}, limit, cursor, reverse=True)

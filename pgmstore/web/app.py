@@ -1,0 +1,41 @@
+"""The ASGI application."""
+
+from typing import Final
+
+from fastapi import FastAPI, Request, Response
+from starlette.exceptions import HTTPException
+
+from pgmstore.web import api, pages
+from pgmstore.web.dispatch import Resource, guarded, refuse
+from pgmstore.web.openapi import openapi_document
+from pgmstore.web.problems import Refusal
+from pgmstore.web.routes import Route
+from pgmstore.web.service import Call, Service
+
+ROUTES: Final = [*api.ROUTES, *pages.ROUTES]
+
+
+def create_app(service: Service) -> FastAPI:
+    """FastAPI's own document would need pydantic twins of our Structs, and its viewer loads from other hosts."""
+    app = FastAPI(openapi_url=None, redirect_slashes=False)
+    by_path: dict[str, list[Route]] = {}
+    for route in ROUTES:
+        by_path.setdefault(route.path, []).append(route)
+    for path, routes in by_path.items():
+        resource = Resource(service, routes)
+        app.add_route(path, resource.answer, list(resource.by_method))
+
+    document = openapi_document(api.ROUTES)
+
+    async def openapi(request: Request) -> Response:
+        return guarded(Response(document, media_type="application/json"), is_page=False)
+
+    async def unrouted(request: Request, error: HTTPException) -> Response:
+        detail = f"{request.method} {request.scope['path'][:200]} is no request that this server knows."
+        is_page = "text/html" in request.headers.get("accept", "")
+        refusal = Refusal(error.status_code, detail, error.headers)
+        return guarded(refuse(Call(service, request), refusal, is_page), is_page)
+
+    app.add_route("/openapi.json", openapi)
+    app.exception_handler(HTTPException)(unrouted)
+    return app

@@ -1,0 +1,48 @@
+"""A model's graph, as it stands in a page."""
+
+from collections.abc import Collection, Iterable, Mapping
+from typing import Final, NamedTuple
+
+from markupsafe import Markup
+
+from pgmstore.errors import TooExpensiveError
+from pgmstore.formats.drawing import Edge, Mark, model_picture
+from pgmstore.model.network import Network
+from pgmstore.web.pages.rendering import url
+
+MAX_WHOLE: Final = 80
+"""A model with more variables is too small to read when it is fitted into a page."""
+_MAX_PART: Final = 40
+
+
+class Graph(NamedTuple):
+    svg: Markup
+    variables: int
+    """How many are shown."""
+    problem: str = ""
+
+
+def graph(
+    model: Network,
+    ref: str,
+    only: Collection[str] | None = None,
+    marks: Mapping[str, Mark] | None = None,
+    edge_marks: Mapping[Edge, Mark] | None = None,
+) -> Graph:
+    """Each variable links to its page. `model_picture` has escaped the names."""
+    shown = [name for name in model.variables if only is None or name in only]
+    links = {name: url("models", ref, "variable", name=name) for name in shown}
+    try:
+        picture = model_picture(model, marks=marks, edge_marks=edge_marks, links=links, only=only)
+        return Graph(Markup(picture.svg()), len(shown))
+    except TooExpensiveError as error:
+        return Graph(Markup(), 0, str(error))
+
+
+def around(model: Network, names: Iterable[str], steps: int = 1) -> set[str]:
+    """These variables and those within so many edges of them, the nearest first, as many as fit in a page."""
+    near = dict.fromkeys(names)
+    for _ in range(steps):
+        touching = [edge for edge in model.edges if edge[0] in near or edge[1] in near]
+        near |= dict.fromkeys(name for edge in touching for name in edge)
+    return set(list(near)[:_MAX_PART])

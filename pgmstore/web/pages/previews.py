@@ -1,0 +1,28 @@
+"""Computing what a page shows.
+
+To look at a page changes nothing, so it makes no job: the server computes the answer itself, within small limits.
+Past them the page offers a job, to those who may submit one.
+"""
+
+import threading
+from typing import Final
+
+from pgmstore.errors import TooExpensiveError
+from pgmstore.inference import warm_up
+from pgmstore.inference.budget import Budget
+from pgmstore.model.network import Network
+from pgmstore.operations.base import Operation, Result
+
+MEMORY: Final = 512 * 2**20
+SECONDS: Final = 10
+
+
+def preview(model: Network, operation: Operation[Result]) -> Result:
+    warm_up()
+    budget = Budget(MEMORY, SECONDS)
+    timer = threading.Timer(SECONDS, budget.stop, [TooExpensiveError(f"This takes over {SECONDS} s.")])
+    timer.start()
+    try:
+        return operation.compute(model, budget)
+    finally:
+        timer.cancel()

@@ -1,0 +1,68 @@
+"""Running the application on a socket until a signal stops it."""
+
+import resource
+import socket
+import threading
+from contextlib import ExitStack, suppress
+from typing import Final
+
+import uvicorn
+
+from pgmstore.errors import UnavailableError
+from pgmstore.inference import warm_up
+from pgmstore.store import Store
+from pgmstore.web.app import create_app
+from pgmstore.web.limits import Limits
+from pgmstore.web.service import Service
+
+_BACKLOG: Final = 2048
+_GRACE_SECONDS: Final = 8
+_IDLE_SECONDS: Final = 75  # longer than proxies keep an idle connection, so that they are the ones to close it
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family, backlog=_BACKLOG)
+    except (OSError, TypeError) as error:
+        cause = str(getattr(error, "strerror", error)).partition(" (")[0]
+        raise UnavailableError(f"Cannot listen on {host}, port {port}: {cause}.") from None
+
+
+def url_of(listener: socket.socket) -> str:
+    host, port, *_ = listener.getsockname()
+    return f"http://{f'[{host}]' if ':' in host else host}:{port}"
+
+
+class Server(uvicorn.Server):
+    def __init__(self, store: Store, limits: Limits, access_log: bool = False) -> None:
+        self._service = Service(store, limits)
+        config = uvicorn.Config(
+            create_app(self._service),
+            lifespan="off",
+            ws="none",
+            log_config=None,
+            access_log=access_log,
+            proxy_headers=False,
+            server_header=False,
+            backlog=_BACKLOG,
+            timeout_keep_alive=_IDLE_SECONDS,
+            timeout_graceful_shutdown=_GRACE_SECONDS,
+        )
+        super().__init__(config)
+
+    def run_on(self, listener: socket.socket) -> None:
+        """Without a broker there may be no worker, so the server is one too."""
+        with suppress(ValueError, OSError):  # each waiting request holds a file descriptor
+            most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+            resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+        store = self._service.store
+        with ExitStack() as stack:
+            if not store.settings.broker_url:
+                threading.Thread(target=warm_up, name="pgmstore-warm-up", daemon=True).start()
+                stack.enter_context(store.working())
+            self.run([listener])
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        self._service.end_waits()
+        await super().shutdown(sockets)

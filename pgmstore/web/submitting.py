@@ -1,0 +1,76 @@
+"""What a token may do with jobs. The API and the pages both go through here."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, Unpack
+
+import msgspec
+
+from pgmstore.errors import ConflictError, TooExpensiveError
+from pgmstore.inference.budget import DEFAULT_MEMORY, format_bytes
+from pgmstore.jobs.job import Job
+from pgmstore.jobs.terms import Options
+from pgmstore.operations import decode_operation
+from pgmstore.operations.base import Operation
+from pgmstore.operations.cases import Sql, StoredCases
+from pgmstore.web.problems import Refusal
+from pgmstore.web.service import Call
+
+
+def submit(
+    call: Call, ref: str, operations: Sequence[Operation[Any]], **options: Unpack[Options]
+) -> Sequence[Job[Any]]:
+    count, limit = len(operations), call.service.limits.batch
+    if count > limit:
+        raise Refusal(413, f"The batch has {count:,} operations, and the limit is {limit:,}.")
+    for operation in operations:
+        require_allowed(call, operation)
+    options["author"], options["memory"] = call.author, allowed_memory(call, options.get("memory"))
+    if key := options.get("idempotency_key"):  # no token can meet another's keys, or a schedule's
+        options["idempotency_key"] = f"token:{call.author}\n{key}"
+    return call.service.quota.admit(
+        call.author, count, lambda: call.store.submit_many(ref, operations, **options)
+    )
+
+
+def cancel(call: Call, job: Job[Any]) -> None:
+    """To cancel it a second time is no error."""
+    if job.record().author != call.author:
+        call.require("write", "Cancelling another's job")
+    if not job.cancel() and (state := job.state) != "cancelled":
+        raise ConflictError(f"The job {job.id} has {state} already.")
+
+
+def retry(call: Call, job: Job[Any], memory: int | None = None, time_limit: float | None = None) -> Job[Any]:
+    record = job.record()
+    if any(isinstance(part, Sql) for part in _parts(decode_operation(record.operation))):
+        call.require("admin", "Running a SELECT again")
+    memory = allowed_memory(call, memory or record.memory)
+    return call.service.quota.admit(call.author, 1, lambda: [job.retry(call.author, memory, time_limit)])[0]
+
+
+def require_allowed(call: Call, operation: Operation[Any]) -> None:
+    """JSON has no way to name a file, so these are all that there is to guard."""
+    for part in _parts(operation):
+        if isinstance(part, Sql):
+            call.require("admin", "A SELECT")
+        if isinstance(part, StoredCases) and part.origin:
+            call.require("admin", "Vouching for the `origin` of stored cases")
+
+
+def allowed_memory(call: Call, asked: int | None) -> int | None:
+    """The memory limit to give a job. None leaves it to the default."""
+    most = call.service.limits.memory
+    if asked is None:
+        return most if most < DEFAULT_MEMORY else None
+    if asked > most:
+        raise TooExpensiveError(f"This server gives a job at most {format_bytes(most)} of memory.")
+    return asked
+
+
+def _parts(value: msgspec.Struct) -> Iterator[msgspec.Struct]:
+    """A Struct, and those in its fields at any depth."""
+    yield value
+    for field in msgspec.structs.astuple(value):
+        for item in field if isinstance(field, tuple | list) else [field]:
+            if isinstance(item, msgspec.Struct):
+                yield from _parts(item)
