@@ -60,7 +60,6 @@ def openapi_document(routes: Sequence[Route]) -> bytes:
     for route in routes:
         paths.setdefault(route.path, {})[route.method.lower()] = _operation(route, schemas)
     components = schemas.fill_in()
-    components["JobView"]["properties"]["result"] = {"type": "object", "description": "If it has succeeded."}
     document = msgspec.json.encode(
         {
             "openapi": "3.1.0",

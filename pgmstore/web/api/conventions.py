@@ -104,7 +104,9 @@ def precondition(
 
 def attachment(name: str) -> dict[str, str]:
     plain = re.sub(r"[^A-Za-z0-9.@_-]", "_", name)
-    return {"Content-Disposition": f"attachment; filename=\"{plain}\"; filename*=UTF-8''{quote(name, safe='')}"}
+    return {
+        "Content-Disposition": f"attachment; filename=\"{plain}\"; filename*=UTF-8''{quote(name, safe='')}"
+    }
 
 
 def table_response(table: StreamedTable, name: str, format: TableFormat) -> Response:

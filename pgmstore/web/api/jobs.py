@@ -49,9 +49,17 @@ IdempotencyKey: TypeAlias = Annotated[
     str, Meta(min_length=1, max_length=255, description="The same key and body again give the first answer.")
 ]
 
+
+class JobStatus(JobView, frozen=True):
+    """A job, with its result if it has succeeded, or its error if it has ended otherwise."""
+
+    # For the document only: the stored JSON is sent as it is, and msgspec has no schema for that.
+    result: dict[str, Any] | msgspec.UnsetType = msgspec.UNSET  # type: ignore[assignment]
+
+
 _SUBMITTED: Final = {
-    200: Reply("The job, which has ended: see its `state`.", JobView, ["Location"]),
-    202: Reply("The job, which has not ended yet.", JobView, ["Location"]),
+    200: Reply("The job, which has ended: see its `state`.", JobStatus, ["Location"]),
+    202: Reply("The job, which has not ended yet.", JobStatus, ["Location"]),
 }
 
 
@@ -91,7 +99,7 @@ class BatchRequest(_Terms):
 class Batch(msgspec.Struct):
     """A job for each operation, in order."""
 
-    jobs: Sequence[JobView]
+    jobs: list[JobStatus]
 
 
 @route("POST /v1/jobs", "submit", replies=_SUBMITTED, refusals=[404, 409, 429])
@@ -106,7 +114,8 @@ def submit_job(
 @route("GET /v1/jobs", "read", refusals=[404])
 def list_jobs(
     call: Call,
-    model: Annotated[str, Meta(description="A name for all its versions, or a reference with @.")] | None = None,
+    model: Annotated[str, Meta(description="A name for all its versions, or a reference with @.")]
+    | None = None,
     first_version: Number | None = None,
     last_version: Number | None = None,
     state: State | None = None,
@@ -145,10 +154,10 @@ def submit_jobs(
 ) -> Answer:
     """Submit many jobs in one transaction: all of them, or none."""
     jobs = submitting.submit(call, body.model, body.operations, **body.options(body.tag, idempotency_key))
-    return _answer(call, jobs, wait, lambda views: json_response(Batch(views), _status(views)))
+    return _answer(call, jobs, wait, lambda views: json_response({"jobs": views}, _status(views)))
 
 
-@route("GET /v1/jobs/{id}", "read", replies={200: Reply("The job, in whatever state.", JobView)})
+@route("GET /v1/jobs/{id}", "read", replies={200: Reply("The job, in whatever state.", JobStatus)})
 def get_job(call: Call, id: str, wait: Wait = 0) -> Answer:
     """A job's state, and its result or error once it has ended."""
     return _answer(call, [call.store.job(id)], wait, lambda views: json_response(views[0]))
@@ -176,7 +185,7 @@ def download_job_rows(call: Call, id: str, format: TableFormat = "csv") -> Respo
     return table_response(result, job.id, format)
 
 
-@route("POST /v1/jobs/{id}/cancel", "submit", refusals=[409])
+@route("POST /v1/jobs/{id}/cancel", "submit", replies={200: Reply("The job.", JobStatus)}, refusals=[409])
 def cancel_job(call: Call, id: str) -> JobView:
     """Cancel a job that is queued or running.
 

@@ -35,7 +35,14 @@ def jobs_page(
 ) -> Response:
     store = call.store
     found = store.jobs(
-        model, state=state, author=author, tag=tag, since=utc(since), until=utc(until), limit=_PER_PAGE, cursor=cursor
+        model,
+        state=state,
+        author=author,
+        tag=tag,
+        since=utc(since),
+        until=utc(until),
+        limit=_PER_PAGE,
+        cursor=cursor,
     )
     progress = {job.id: store.job(job.id).progress() for job in found.jobs if job.state == "running"}
     return render(call, "jobs", found=found, progress=progress, status=store.status(), states=STATES)

@@ -42,7 +42,9 @@ def version_page(
     tables = slice_of(found, page, _TABLES_PER_PAGE)
     centre = None
     if len(model.variables) > MAX_WHOLE:
-        centre = next((name for table in tables.items for name in _owners(table)), next(iter(model.variables)))
+        centre = next(
+            (name for table in tables.items for name in _owners(table)), next(iter(model.variables))
+        )
     only = None if centre is None else around(model, [centre], steps=2)
     return render(
         call,
