@@ -64,7 +64,7 @@ def serve(
         if not has_token:
             note("Every request needs a token, and there is none yet. To make one:")
             note("    pgmstore token create NAME --role admin")
-        # Once it has stopped, Uvicorn raises the signal again. As an exception, that lets jobs be handed back.
+        # Uvicorn raises the signal again once it has stopped. As an exception, it lets us hand jobs back.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         with suppress(KeyboardInterrupt):
             server.run_on(listener)

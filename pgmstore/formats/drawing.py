@@ -44,11 +44,13 @@ def model_picture(
     edge_marks: Mapping[Edge, Mark] | None = None,
     links: Mapping[str, str] | None = None,
     only: Collection[str] | None = None,
+    sideways: bool = False,
 ) -> Picture:
     """The model's graph, or its variables joined by the undirected `edges`.
 
     Variables in `posteriors` get bars, and those in `links` lead to their URLs. `only` leaves out the other
     variables. A marked variable or edge is drawn even if the model lacks it, as one that was removed.
+    With `sideways`, layers run from left to right however few nodes they have.
     """
     marks, edge_marks, links, posteriors = marks or {}, edge_marks or {}, links or {}, posteriors or {}
     directed = edges is None and model.kind == "bayesian"
@@ -73,7 +75,7 @@ def model_picture(
 
     _require_drawable(len(names), len(pairs))
     springs = not directed and len(names) <= MAX_SPRING_NODES
-    layout = _springs(pairs) if springs else _layers(pairs)
+    layout = _springs(pairs) if springs else _layers(pairs, 0 if sideways else MAX_LAYER)
     inches = (2.4 if posteriors else 1.3) * max(1, 0.6 * len(pairs) / max(1, len(names)))
     length = [f"edge [len={inches:.1f}]"] if springs else []
     return _picture(directed, layout, [*length, *map(node, names), *map(edge, pairs)])

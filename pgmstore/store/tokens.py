@@ -18,7 +18,7 @@ class TokenCalls(StoreBase):
     ) -> NewToken:
         """Make a token, whose name is on record as the author of all that it does.
 
-        `expires` is its life, as a timedelta or in seconds. `replace` revokes the token that has the name now.
+        `expires` is its life, as a timedelta or in seconds. `replace` revokes the one of that name.
         """
         checked_text(name, "token's name", MAX_AUTHOR)
         if not (name and name.isprintable() and name == name.strip()):

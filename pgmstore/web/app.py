@@ -16,7 +16,7 @@ ROUTES: Final = [*api.ROUTES, *pages.ROUTES]
 
 
 def create_app(service: Service) -> FastAPI:
-    """FastAPI's own document would need pydantic twins of our Structs, and its viewer loads from other hosts."""
+    """FastAPI's own document would need a pydantic twin of each Struct, so we serve ours."""
     app = FastAPI(openapi_url=None, redirect_slashes=False)
     by_path: dict[str, list[Route]] = {}
     for route in ROUTES:

@@ -55,7 +55,7 @@ def guarded(response: Response, is_page: bool) -> Response:
 
 async def _respond(call: Call, route: Route) -> Response:
     service, request = call.service, call.request
-    # A stranger's large body is never read, nor does he queue for the slow threads. Other requests save the trip.
+    # Strangers get neither a large body read nor a slow thread. Other requests save this trip.
     if route.slow or _may_be_large(request):
         await service.in_thread(admit, call, route)
     if route.body_type is Upload:

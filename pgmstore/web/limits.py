@@ -51,7 +51,7 @@ class QueueQuota:
                     raise Refusal(
                         429,
                         f"The token {author!r} has {queued + self._under_way[author]:,} jobs queued, and "
-                        f"{count:,} more would pass the limit of {self._limit:,}. Wait for some, or cancel them.",
+                        f"{count:,} more would pass the limit of {self._limit:,}. Wait, or cancel some.",
                         {"Retry-After": "1"},
                     )
             self._under_way[author] += count

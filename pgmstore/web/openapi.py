@@ -35,7 +35,7 @@ _FILE: Final = {"schema": {"type": "string", "format": "binary"}}
 
 
 class _Schemas:
-    """Hands out a place for each type's schema, and fills them all in at once, so that they share components."""
+    """Hands out a place for each type's schema, and fills all in at once, so that they share components."""
 
     def __init__(self) -> None:
         self._wanted: list[tuple[Any, dict[str, Any]]] = []
@@ -66,7 +66,7 @@ def openapi_document(routes: Sequence[Route]) -> bytes:
             "info": {
                 "title": "pgmstore",
                 "version": __version__,
-                "description": "Stored Bayesian and Markov networks, their history, and jobs that query them. "
+                "description": "Bayesian and Markov networks, their history, and jobs that query them. "
                 "The roles are read, submit, write and admin, each including the one before.",
             },
             "paths": paths,

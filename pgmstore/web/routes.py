@@ -1,6 +1,6 @@
-"""Declaring a route. Its handler's signature says what it takes, both to the server and in the OpenAPI document.
+"""Declaring a route. Its handler's signature says what it takes, to the server and to the OpenAPI document.
 
-After `call`, a parameter is a part of the path, a header in `HEADERS`, the `body`, or else in the query string.
+After `call`, a parameter is a part of the path, a header in `HEADERS`, the `body`, or else in the query.
 A handler runs in a thread. It returns a value to send as JSON, or a response; or, if it has to wait, a
 coroutine that gives the response, which is awaited on the event loop.
 """

@@ -34,6 +34,7 @@ class Service:
         self._quick = ThreadPoolExecutor(_QUICK_THREADS, "pgmstore-web")
         self._slow = ThreadPoolExecutor(_SLOW_THREADS, "pgmstore-web-slow")
         self._waits: set[asyncio.Timeout] = set()
+        self._is_stopping = False
 
     def in_thread(
         self, work: Callable[..., Value], *values: Any, slow: bool = False
@@ -43,7 +44,7 @@ class Service:
     async def wait_for(self, jobs: Iterable[Job[Any]], seconds: float) -> None:
         """Return when the jobs have ended or the time is up. This holds no thread and no connection."""
         with suppress(TimeoutError):
-            async with asyncio.timeout(seconds) as wait:
+            async with asyncio.timeout(0 if self._is_stopping else seconds) as wait:
                 self._waits.add(wait)
                 try:
                     for job in jobs:
@@ -53,6 +54,7 @@ class Service:
 
     def end_waits(self) -> None:
         """Have every waiting request answered with its jobs as they stand, so that the server can stop."""
+        self._is_stopping = True
         for wait in self._waits:
             if not wait.expired():
                 wait.reschedule(0)

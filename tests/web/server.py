@@ -74,3 +74,25 @@ class Server:
         if kind or "Traceback" in self.log():
             print(self.log()[-5000:], file=sys.stderr)
         self.output.close()
+
+
+def bearer(token):
+    return {"Authorization": f"Bearer {token}"}
+
+
+def answer(response, status=200):
+    assert response.status_code == status, response.text
+    return response.json()
+
+
+def problem(response, status, code):
+    """The detail of a refusal."""
+    body = answer(response, status)
+    assert response.headers["content-type"] == "application/problem+json"
+    assert (body["status"], body["code"]) == (status, code)
+    return body["detail"]
+
+
+def marginals(model="student", **fields):
+    """The body of a request for a job."""
+    return {"model": model, "operation": {"kind": "marginals", **fields}}

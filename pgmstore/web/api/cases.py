@@ -49,7 +49,7 @@ def put_cases(
     sheet: Annotated[str, Meta(description="The sheet of an xlsx file.")] | None = None,
     message: Message = "",
 ) -> CaseSetVersion:
-    """Store CSV, TSV, Parquet or xlsx, maybe gzipped, as the next version, unless it is the newest already."""
+    """Store CSV, TSV, Parquet or xlsx, maybe gzipped, as the next version, if it differs."""
     return call.store.put_cases(ref, CaseFile(body, encoding, sheet), message, call.author)
 
 

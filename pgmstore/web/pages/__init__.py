@@ -1,4 +1,4 @@
-"""The routes for people, a file for each subject. Pages have no scripts, and all their state is in their links."""
+"""The routes for people, a file for each subject. Pages have no scripts: their state is in their links."""
 
 from typing import Final
 

@@ -1,5 +1,6 @@
 """A model's graph, as it stands in a page."""
 
+import re
 from collections.abc import Collection, Iterable, Mapping
 from typing import Final, NamedTuple
 
@@ -12,14 +13,19 @@ from pgmstore.web.pages.rendering import url
 
 MAX_WHOLE: Final = 80
 """A model with more variables is too small to read when it is fitted into a page."""
-_MAX_PART: Final = 40
+_MAX_PART: Final = 24
+_ROOM: Final = 700  # points across, beyond which a picture shrinks too much
 
 
 class Graph(NamedTuple):
     svg: Markup
-    variables: int
-    """How many are shown."""
     problem: str = ""
+
+    @property
+    def width(self) -> int:
+        """In points."""
+        found = re.search(r'width="(\d+)', self.svg)
+        return int(found[1]) if found else 0
 
 
 def graph(
@@ -32,11 +38,20 @@ def graph(
     """Each variable links to its page. `model_picture` has escaped the names."""
     shown = [name for name in model.variables if only is None or name in only]
     links = {name: url("models", ref, "variable", name=name) for name in shown}
+
+    def drawn(sideways: bool) -> Graph:
+        picture = model_picture(
+            model, marks=marks, edge_marks=edge_marks, links=links, only=only, sideways=sideways
+        )
+        return Graph(Markup(picture.svg()))
+
     try:
-        picture = model_picture(model, marks=marks, edge_marks=edge_marks, links=links, only=only)
-        return Graph(Markup(picture.svg()), len(shown))
+        upright = drawn(sideways=False)
+        if upright.width <= _ROOM or len(shown) > MAX_WHOLE:
+            return upright
+        return min(upright, drawn(sideways=True), key=lambda each: each.width)
     except TooExpensiveError as error:
-        return Graph(Markup(), 0, str(error))
+        return Graph(Markup(), str(error))
 
 
 def around(model: Network, names: Iterable[str], steps: int = 1) -> set[str]:

@@ -1,7 +1,7 @@
 """Computing what a page shows.
 
-To look at a page changes nothing, so it makes no job: the server computes the answer itself, within small limits.
-Past them the page offers a job, to those who may submit one.
+To look at a page changes nothing, so it makes no job: the server computes the answer, within small
+limits. Past them the page offers a job, to those who may submit one.
 """
 
 import threading

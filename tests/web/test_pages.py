@@ -1,0 +1,65 @@
+"""Pages of unusual models and jobs, which need no browser."""
+
+import html
+import re
+
+import pytest
+
+from pgmstore import BayesianNetwork, Factor, Marginals, MarkovNetwork, TabularCPD
+from pgmstore.model.table import index_of
+from pgmstore.web.pages.grids import Grid
+from tests.models import grid, random_model
+
+
+def text_of(server, link, status=200):
+    response = server.client("read").get(link)
+    assert response.status_code == status, response.text
+    return html.unescape(" ".join(re.sub(r"<[^>]*>", " ", response.text).split()))
+
+
+@pytest.mark.parametrize("kind", ["bayesian", "markov"])
+def test_a_grid_puts_each_cell_under_its_own_states(kind):
+    for table in (table for seed in range(5) for table in random_model(kind, seed).tables):
+        shown = Grid(table)
+        for row in shown.rows(range(shown.height)):
+            for state, cell in zip(shown.states, row.cells, strict=True):
+                states = dict(zip(shown.down, row.given, strict=True)) | {shown.across: state}
+                assert cell.value == table.cells[index_of(table.scope, states)]
+
+
+def test_any_two_models_have_their_pages_and_a_diff(server, name):
+    lone = MarkovNetwork([Factor({}, [2.0]), Factor({"v0": 2}, [1, 3])], {"v0": 2, "v1": 2})
+    models = [*(random_model(kind, seed) for seed in (1, 2) for kind in ("markov", "bayesian")), lone]
+    for model in [random_model("bayesian", 3), *models]:
+        version = server.store.commit(name, model)
+        for end in ("", "/query", "/variable?name=v1&table=2"):
+            text_of(server, f"/models/{version.ref}{end}")
+        assert "Impact" in text_of(server, f"/diff?a={name}@1&b={version.ref}") or version.number == 1
+
+
+def test_the_changed_row_of_a_long_table_is_the_one_shown(server, name):
+    child = TabularCPD("child", 2, [[0.5] * 300] * 2, {"parent": 300})
+    model = BayesianNetwork([TabularCPD("parent", 300, [1 / 300] * 300), child])
+    server.store.commit(name, model)
+    server.store.commit(name, model.replace(child.with_column({"parent": 277}, [0.25, 0.75])))
+    assert "277 0.5 0.25 0.5 0.75 1 of 300 rows" in text_of(server, f"/diff?a={name}@1&b={name}@2")
+    assert "277 0.25 @2 0.75 @2 278 0.5 @1" in text_of(server, f"/models/{name}/variable?name=child&page=3")
+
+
+def test_a_query_too_hard_for_a_page_says_so(server, name):
+    server.store.commit(name, grid(30))
+    assert "A job has higher limits than this page." in text_of(server, f"/models/{name}/query")
+
+
+def test_a_link_with_a_mistake_names_it(server):
+    assert "'Easy', 'Hard'" in text_of(server, "/models/student/query?e.D=Medium", 422)
+    assert "'student'" in text_of(server, "/models/studnet", 404)
+    assert "student @1" in text_of(server, "/models/student?utm_source=mail&page=99")
+
+
+def test_a_job_that_waits_for_a_worker(idle_server):
+    job = idle_server.store.submit("student", Marginals())
+    assert idle_server.client("read").get(f"/jobs/{job.id}").headers["refresh"] == "2"
+    assert "No worker is running" in text_of(idle_server, f"/jobs/{job.id}")
+    job.cancel()
+    assert "refresh" not in idle_server.client("read").get(f"/jobs/{job.id}").headers
