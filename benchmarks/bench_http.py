@@ -1,6 +1,6 @@
 """W1, what HTTP adds to a cached result; and W2, a minute's load from 200 connections.
 
-The store is that of S1 to S4. The client writes to bare sockets, so that its own time hides little of the server's.
+The store is that of S1 to S4. The client uses bare sockets, so its own time hides little of the server's.
 """
 
 import asyncio
@@ -46,10 +46,8 @@ class Reply:
 
 
 def request(line, token, body=b""):
-    head = (
-        f"{line} HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {token}\r\nContent-Length: {len(body)}"
-    )
-    return f"{head}\r\nContent-Type: application/json\r\n\r\n".encode() + body
+    head = f"{line} HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {token}"
+    return f"{head}\r\nContent-Length: {len(body)}\r\n\r\n".encode() + body
 
 
 def job_body(operation, model="alarm@1"):

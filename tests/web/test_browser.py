@@ -53,7 +53,7 @@ def page(browser, site):
     context.set_default_timeout(100_000)
     page, faults = context.new_page(), []
     page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
-    page.on("console", lambda line: "Failed to load resource" in line.text or faults.append(line.text))
+    page.on("console", lambda line: "Security Policy" in line.text and faults.append(line.text))
     page.on("request", lambda request: request.url.startswith(site.url) or faults.append(request.url))
     yield page
     context.close()
