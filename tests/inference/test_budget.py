@@ -17,6 +17,7 @@ from pgmstore import (
     PartitionFunction,
     Probability,
     Sample,
+    Store,
     TooExpensiveError,
     estimate,
     run,
@@ -25,6 +26,7 @@ from pgmstore.inference import sharing
 from pgmstore.inference.budget import Budget
 from pgmstore.operations import decode_operation, encode_operation
 from tests.models import binary, grid, student
+from tests.workers import Worker
 
 
 def flat(result):
@@ -123,3 +125,13 @@ def test_pieces_survive_json_and_merge_to_the_whole(operation, monkeypatch):
     else:
         assert merged.log_probability == pytest.approx(whole.log_probability)
     assert not Marginals().split(student(), Budget())
+
+
+def test_workers_share_the_pieces_of_a_hard_query(postgres_url, broker_url):
+    model, operation, memory = grid(22), Marginals(["x0_0", "x11_11"]), 2**27
+    with Store(postgres_url, broker_url) as store, Worker(postgres_url, broker_url):
+        store.commit("lattice", model)
+        job = store.submit("lattice", operation, memory=memory)
+        shared = job.result(timeout=200)
+        assert job.progress().done == job.progress().total > 1
+    assert flat(shared) == pytest.approx(flat(run(model, operation)), abs=1e-12)

@@ -1,0 +1,33 @@
+"""Time compiled-knowledge on a problem read from standard input. It runs under that library's own Python."""
+
+import json
+import signal
+import sys
+import time
+
+from ck.pgm import PGM
+from ck.pgm_circuit.marginals_program import MarginalsProgram
+from ck.pgm_compiler import DEFAULT_PGM_COMPILER
+
+problem = json.load(sys.stdin)
+signal.alarm(60)
+pgm = PGM()
+variables = {name: pgm.new_rv(name, size) for name, size in problem["sizes"].items()}
+for scope, cells in problem["factors"]:
+    pgm.new_factor(*(variables[name] for name in scope)).set_dense().set_iter(cells)
+program = MarginalsProgram(DEFAULT_PGM_COMPILER(pgm))
+signal.alarm(0)
+
+
+def marginals(evidence):
+    program.set_condition(*(variables[name][state] for name, state in evidence.items()))
+    program.compute()
+    return program.result_marginals
+
+
+first, *timed = problem["findings"]
+answer = [row.tolist() for row in marginals(first)]
+start = time.process_time()
+for evidence in timed:
+    marginals(evidence)
+json.dump({"seconds": (time.process_time() - start) / len(timed), "marginals": answer}, sys.stdout)
