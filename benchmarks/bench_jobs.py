@@ -23,6 +23,7 @@ from tests.workers import Worker
 
 UNFLUSHED = "with the record, synchronous_commit off"
 
+# Copies of the one job in the store, each with its own task and result. It has one target, to spare the disk.
 MILLION_JOBS = """
 INSERT INTO pgm_tasks (id, model, version, kind, operation, share, state, rank, ticket, worker,
                        started_at, finished_at, key, engine, release)

@@ -154,6 +154,7 @@ def _create_jobs() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("pgm_jobs_pk")),
     )
     op.create_index("pgm_jobs_submitted_at_index", "pgm_jobs", ["submitted_at"])
+    op.create_index("pgm_jobs_model_id_index", "pgm_jobs", ["model", "id"])
     op.create_index("pgm_jobs_model_version_id_index", "pgm_jobs", ["model", "version", "id"])
     op.create_index("pgm_jobs_author_id_index", "pgm_jobs", ["author", "id"])
     _partial_index("pgm_jobs", "tag", ["tag", "id"], "tag IS NOT NULL")

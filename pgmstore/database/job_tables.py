@@ -117,6 +117,7 @@ jobs: Final = sa.Table(
     sa.Column("task", RowId, sa.ForeignKey(tasks.c.id)),  # null if the cache had the answer
     sa.Column("cancelled_at", UtcTime),
     sa.ForeignKeyConstraint(["model", "version"], [versions.c.model, versions.c.number]),
+    sa.Index(None, "model", "id"),
     sa.Index(None, "model", "version", "id"),
     sa.Index(None, "author", "id"),
     _partial_index("pgm_jobs_tag_index", "tag", "id", where="tag IS NOT NULL"),

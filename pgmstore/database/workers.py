@@ -1,7 +1,7 @@
 """Who is working, and how much is waiting."""
 
 from datetime import datetime
-from typing import Final
+from typing import Any, Final
 
 import msgspec
 import sqlalchemy as sa
