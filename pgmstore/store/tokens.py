@@ -1,6 +1,7 @@
 """The Store's calls on the tokens that the server accepts."""
 
 from datetime import timedelta
+from functools import cached_property
 from typing import Final
 
 from pgmstore.database import tokens
@@ -13,6 +14,10 @@ _LONGEST_LIFE: Final = timedelta(days=36_500).total_seconds()
 
 
 class TokenCalls(StoreBase):
+    @cached_property
+    def _holders(self) -> tokens.Holders:
+        return tokens.Holders(self._database)
+
     def create_token(
         self, name: str, role: Role, expires: timedelta | float | None = None, replace: bool = False
     ) -> NewToken:
@@ -37,7 +42,7 @@ class TokenCalls(StoreBase):
         return tokens.every(self._database) if self._database.exists else []
 
     def revoke_token(self, name: str) -> Token:
-        """End a token and its browser sessions, from the next request on."""
+        """End a token and its browser sessions, on every server by the time that this returns."""
         if name not in (known := {token.name for token in self.tokens()}):
             raise NotFoundError(f"There is no token {name!r}. {suggest(str(name), sorted(known))}")
         tokens.revoke(self._database, name)
@@ -45,7 +50,7 @@ class TokenCalls(StoreBase):
 
     def token_holder(self, token: str) -> Holder | None:
         """The name and the role of a token, unless it is unknown, expired or revoked."""
-        return tokens.token_holder(self._database, token)
+        return self._holders.find(token)
 
     def open_session(self, token: str, seconds: float) -> str | None:
         """A secret that a browser keeps in place of the token, if that is valid."""

@@ -21,7 +21,7 @@ CHALLENGE: Final = {"WWW-Authenticate": "Bearer"}
 
 
 def admit(call: Call, route: Route) -> None:
-    """Find the caller, and refuse one who may not use the route. A revoked token fails at once."""
+    """Find the caller, and refuse one who may not use the route."""
     if route.role is None or call.holder:
         return
     scheme, _, token = call.request.headers.get("authorization", "").partition(" ")

@@ -80,6 +80,9 @@ def _pairs(query: bytes) -> list[tuple[str, str]]:
 
 
 def _converted(route: Route, texts: dict[str, str]) -> dict[str, Any]:
+    for name in texts.keys() & _TIME_FIELDS:
+        if ":" not in texts[name]:  # msgspec would read 2026 as seconds since 1970
+            raise Refusal(422, f"Write `{name}` as a date and a time, like 2026-03-31T14:30:00Z.")
     try:
         parameters = msgspec.convert(texts, route.parameters, strict=False)
     except msgspec.ValidationError as error:

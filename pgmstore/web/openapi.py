@@ -107,9 +107,7 @@ def _operation(route: Route, schemas: _Schemas) -> dict[str, Any]:
 def _parameters(route: Route) -> Iterable[dict[str, Any]]:
     fields = msgspec.json.schema(route.parameters)["$defs"]["Parameters"]
     for name, place in route.places.items():
-        schema = fields["properties"][name]
-        if "anyOf" in schema:  # None is said by leaving the parameter out
-            schema = schema["anyOf"][0]
+        schema = {key: value for key, value in fields["properties"][name].items() if value is not None}
         yield {
             "name": HEADERS.get(name, name),
             "in": place,

@@ -9,7 +9,8 @@ import inspect
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import IO, Any, Final, TypeAlias, TypeVar
+from types import NoneType
+from typing import IO, Any, Final, TypeAlias, TypeVar, get_args
 
 import msgspec
 from fastapi import Response
@@ -75,10 +76,20 @@ class Route:
     def parameters(self) -> type[msgspec.Struct]:
         """A Struct with a field for each of them."""
         fields = [
-            (each.name, each.annotation, msgspec.NODEFAULT if each.default is each.empty else each.default)
+            (
+                each.name,
+                _if_given(each.annotation),
+                msgspec.NODEFAULT if each.default is each.empty else each.default,
+            )
             for each in map(self.signature.parameters.__getitem__, self.places)
         ]
         return msgspec.defstruct("Parameters", fields, kw_only=True)
+
+
+def _if_given(annotation: Any) -> Any:
+    """None is said by leaving a parameter out. Left in the type, it would also be read from the text 'null'."""
+    first, *others = get_args(annotation) or [annotation]
+    return first if others == [NoneType] else annotation
 
 
 class Routes(list[Route]):

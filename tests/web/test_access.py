@@ -163,6 +163,7 @@ def test_a_form_needs_the_proof_of_its_own_session(server):
     assert status("") == status("é") == status(csrf_proof(other)) == 403
     assert status(csrf_proof(session), **{"Sec-Fetch-Site": "cross-site"}) == 403
     assert status(csrf_proof(session)) == 303
+    assert "set-cookie" not in server.client(None).post("/sign-out").headers
 
 
 @pytest.mark.parametrize(

@@ -117,6 +117,15 @@ def test_what_is_not_a_request_at_all(server):
     assert {"GET", "POST"} <= set(refused.headers["allow"].split(", "))
 
 
+def test_a_parameter_means_what_it_says(server):
+    client = server.client("submit")
+    tagged = answer(client.post("/v1/jobs?wait=100", json=marginals() | {"tag": "null"}))["id"]
+    answer(client.post("/v1/jobs", json=marginals()))
+    assert [job["id"] for job in paged(server, "/v1/jobs", "jobs", tag="null")] == [tagged]
+    for time in ("null", "2026", "2026-03-31", "2026-03-31T14:30:00"):
+        problem(client.get("/v1/jobs", params={"until": time}), 422, "invalid_query")
+
+
 def test_a_blob_of_another_kind_is_refused(server):
     blob = server.store.shelf.put(b"neither cases nor a model")
     for operation in (

@@ -7,6 +7,7 @@ import pytest
 
 from pgmstore import BayesianNetwork, Factor, Marginals, MarkovNetwork, TabularCPD
 from pgmstore.model.table import index_of
+from pgmstore.operations.bulk import Bulk, CaseSet
 from pgmstore.web.pages.grids import Grid
 from tests.models import grid, random_model
 
@@ -49,6 +50,15 @@ def test_the_changed_row_of_a_long_table_is_the_one_shown(server, name):
 def test_a_query_too_hard_for_a_page_says_so(server, name):
     server.store.commit(name, grid(30))
     assert "A job has higher limits than this page." in text_of(server, f"/models/{name}/query")
+
+
+@pytest.mark.parametrize("engine", [None, "loopy"])
+def test_approximate_bulk_answers_say_so(server, name, engine):
+    operation = Bulk(Marginals(["G"], engine=engine), CaseSet("pupils"))
+    server.store.add_schedule(name, "student", operation, "0 0 29 2 *")
+    job = server.store.run_schedule(name, wait=True).job
+    for link in (f"/schedules/{name}", f"/jobs/{job}"):
+        assert ("answers are approximate" in text_of(server, link)) == bool(engine)
 
 
 def test_a_link_with_a_mistake_names_it(server):

@@ -5,14 +5,17 @@ import re
 import signal
 import socket
 import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
+import yaml
 
 from pgmstore import Marginals, run
 from tests.cli.command import pgmstore
 from tests.models import student
-from tests.services import wait_until
+from tests.services import free_port, wait_until
+from tests.test_compose import PASSWORDS, compose_config
 from tests.web.server import Server, answer, marginals
 from tests.workers import COMMAND, ROOT, Worker
 
@@ -43,6 +46,20 @@ def test_the_first_start_is_closed_and_the_manual_works_on_it(tmp_path):
         assert "Traceback" not in log.read_text()
     finally:
         process.kill()
+
+
+def test_the_composed_server_passes_its_health_check(sqlite_url):
+    service, port = yaml.safe_load(compose_config(PASSWORDS).stdout)["services"]["server"], str(free_port())
+    _, _, *check = (word.replace("8000", port) for word in service["healthcheck"]["test"])
+    _, *options = (word.replace("8000", port).replace("0.0.0.0", "127.0.0.1") for word in service["command"])
+
+    def is_healthy():
+        env = os.environ | {"no_proxy": "*"}
+        return subprocess.run([sys.executable, *check], env=env, capture_output=True).returncode == 0
+
+    assert not is_healthy()
+    with Server(sqlite_url, options=options):
+        assert is_healthy()
 
 
 def test_a_port_that_is_taken(sqlite_url):

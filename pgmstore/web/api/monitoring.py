@@ -26,7 +26,7 @@ def liveness(call: Call) -> Health:
 @route("GET /health/ready", None, refusals=[503])
 def readiness(call: Call) -> Health:
     """Whether the database answers. Jobs are taken while the broker is down, so that does not count."""
-    call.store.token_holder("")  # the read that every request begins with
+    call.store.token_holder("")  # a read by primary key
     return Health("ok")
 
 

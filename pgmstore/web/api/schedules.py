@@ -73,7 +73,8 @@ def put_schedule(call: Call, name: str, body: ScheduleRequest, if_none_match: If
         raise Refusal(412, f"The precondition does not hold: there is a schedule {name!r} already.")
     if old and old.output:
         raise ConflictError(f"{name!r} writes a file, so change it with `pgmstore schedule add --replace`.")
-    settings = msgspec.structs.asdict(body) | {"memory": submitting.allowed_memory(call, body.memory)}
+    settings = msgspec.structs.asdict(body)
+    settings["memory"] = submitting.allowed_memory(call, body.memory)
     schedule = call.store.add_schedule(name, **settings, author=call.author, replace=bool(old))
     return json_response(schedule, 200 if old else 201)
 

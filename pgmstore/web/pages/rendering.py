@@ -9,6 +9,7 @@ import jinja2
 import msgspec
 from fastapi import Response
 from fastapi.responses import HTMLResponse, RedirectResponse
+from msgspec.structs import replace
 
 from pgmstore.inference.budget import format_bytes
 from pgmstore.web import access
@@ -107,13 +108,15 @@ def sign_in_page(call: Call, destination: str, problem: str = "") -> Response:
 
 def refusal_page(call: Call, refusal: Refusal) -> Response:
     """A stranger is asked to sign in, and is then taken where the link led."""
-    if refusal.problem.status == 401:
-        scope = call.request.scope
-        link = f"{quote(scope['path'], safe='/@')}?{scope['query_string'].decode(errors='replace')}"
-        response = sign_in_page(call, link.removesuffix("?") if scope["method"] == "GET" else "/")
+    problem, scope = refusal.problem, call.request.scope
+    if problem.status != 401:
+        response = render(call, "refusal", problem=problem)
+    elif scope["method"] == "POST":  # It may come from another site, without our cookie: do not replace that.
+        response = render(call, "refusal", problem=replace(problem, detail="You are not signed in."))
     else:
-        response = render(call, "refusal", problem=refusal.problem)
-    return with_status(response, refusal.problem.status, refusal.headers)
+        link = f"{quote(scope['path'], safe='/@')}?{scope['query_string'].decode(errors='replace')}"
+        response = sign_in_page(call, link.removesuffix("?"))
+    return with_status(response, problem.status, refusal.headers)
 
 
 def with_status(response: Response, status: int, headers: Mapping[str, str] | None = None) -> Response:
