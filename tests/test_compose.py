@@ -1,6 +1,7 @@
 """docker-compose.yml, as Compose reads it, and its commands run without containers."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -11,7 +12,7 @@ import yaml
 
 from pgmstore import Marginals, Store, run
 from tests.models import student
-from tests.services import Redis, program, wait_until
+from tests.services import Redis, free_port, program, wait_until
 from tests.workers import COMMAND, ROOT, Worker
 
 PASSWORDS = {"POSTGRES_PASSWORD": "first", "REDIS_PASSWORD": "second"}
@@ -58,17 +59,22 @@ def test_the_commands_work_outside_containers(services, postgres):
             return [program(name), *options, "--bind", "127.0.0.1"]
 
     def natively(words):
-        ports = {"5432": str(postgres.port), "6379": str(redis.port)}
-        return [ports.get(word, word) for word in words]
+        local = {"5432": postgres.port, "6379": redis.port, "8000": http_port, "0.0.0.0": "127.0.0.1"}
+        return [
+            re.sub(r"\b(5432|6379|8000|0\.0\.0\.0)\b", lambda m: str(local[m[0]]), word) for word in words
+        ]
 
     def is_healthy(name, env):
         how, *test = natively(services[name]["healthcheck"]["test"])
         command = (
-            ["sh", "-c", test[0].replace("$$", "$")] if how == "CMD-SHELL" else [program(test[0]), *test[1:]]
+            ["sh", "-c", test[0].replace("$$", "$")]
+            if how == "CMD-SHELL"
+            else [shutil.which(test[0], path=env.get("PATH")) or program(test[0]), *test[1:]]
         )
         return subprocess.run(command, env=os.environ | env, capture_output=True).returncode == 0
 
     postgres.start()
+    http_port = free_port()
     redis, database = ComposedRedis(), postgres.create_database().rpartition("/")[2]
     env = {
         name: url.replace("postgres:5432/pgmstore", f"127.0.0.1:{postgres.port}/{database}").replace(
@@ -93,3 +99,12 @@ def test_the_commands_work_outside_containers(services, postgres):
             assert store.run("student", Marginals(), timeout=120) == run(student(), Marginals())
             assert worker.stop() == 0
             assert "broker" not in worker.log()
+
+        assert not is_healthy("server", env)
+        with subprocess.Popen(
+            [COMMAND, *natively(services["server"]["command"])], env=os.environ | env
+        ) as server:
+            try:
+                wait_until(lambda: is_healthy("server", env))
+            finally:
+                server.terminate()

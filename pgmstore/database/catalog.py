@@ -98,7 +98,9 @@ class Catalog:
                 return self._models[key][0]
             self._free_bytes -= size
             while self._free_bytes < 0 and self._models:
-                self._free_bytes += self._models.popitem(last=False)[1][1]
+                oldest, freed = self._models.popitem(last=False)[1]
+                oldest.forget_derived()
+                self._free_bytes += freed
             self._models[key] = model, size
         return model
 
