@@ -20,3 +20,11 @@ def unsupported(name: str, kind: str) -> InvalidModelError:
 def unwritable(name: str, title: str, rule: str) -> InvalidModelError:
     """The refusal to write a name that would not be read back the same."""
     return InvalidModelError(f"{title} cannot hold {name!r}: {rule}. Change it, or write the model as JSON.")
+
+
+def written_by_pyagrum(sign: str, otherwise: str = "") -> InvalidModelError:
+    """Any order of the variables gives a valid table, so a wrong guess would go unnoticed."""
+    return InvalidModelError(
+        f"{sign}, which lists a table's variables in another order than its numbers. "
+        f"Use `from_pyagrum`, or save a Bayesian network from pyAgrum as BIF or XMLBIF.{otherwise}"
+    )

@@ -15,6 +15,7 @@ import numpy as np
 from pgmstore.errors import InvalidModelError
 from pgmstore.formats.cells import aligned_cells, distributions, format_rows, is_number, parse_cells
 from pgmstore.formats.limits import Tally
+from pgmstore.formats.refusals import written_by_pyagrum
 from pgmstore.formats.text import Malformed, NotANumber, decode, excerpt
 from pgmstore.model.bayesian import BayesianNetwork
 from pgmstore.model.cpd import TabularCPD
@@ -25,6 +26,11 @@ from pgmstore.model.variables import Variables
 
 _NAMES_PREFIX = "# pgmstore variable "
 _NAMES = re.compile(f"{_NAMES_PREFIX}(.*)")
+# How pyAgrum's files begin, and the most variables that a table can have without their order being in doubt.
+_PYAGRUM_LAYOUTS = {
+    re.compile(r"BAYES\r?\n\d+\r?\n(?:\d+ )++\r?\n\d+\r?\n\d+(?: \d+)++   # "): 2,
+    re.compile(r"MARKOV\r?\n\d+ # nbr Nodes"): 1,
+}
 _EXPONENT = re.compile(r"(?<![\d.])[\d.]++e[-+]?\d+")
 
 
@@ -77,6 +83,7 @@ def parse(data: bytes, encoding: str | None) -> Network:
             raise InvalidModelError(f"Expected MARKOV or BAYES, but found {excerpt(kind)}.")
         variables = _named(_read_variables(words, tally), text)
         scopes = _read_scopes(words, tally, variables)
+        _refuse_pyagrums(text, scopes)
         factors = [_read_factor(words, number, scope) for number, scope in enumerate(scopes)]
         if words and not is_number(stray := words.take(1, "")[0]):
             raise InvalidModelError(f"Expected the end of the file, but found {excerpt(stray)}.")
@@ -84,6 +91,13 @@ def parse(data: bytes, encoding: str | None) -> Network:
             with suppress(InvalidModelError):  # tables that are not CPDs stand for their product
                 return _bayesian(variables, factors)
         return MarkovNetwork(factors, variables)
+
+
+def _refuse_pyagrums(text: str, scopes: list[_Scope]) -> None:
+    for layout, most in _PYAGRUM_LAYOUTS.items():
+        if layout.match(text) and any(len(scope.variables) > most for scope in scopes):
+            otherwise = " If another program wrote it, remove its comments."
+            raise written_by_pyagrum("The file is laid out as by pyAgrum", otherwise)
 
 
 def _read_variables(words: Words, tally: Tally) -> Variables:

@@ -11,7 +11,7 @@ from pgmstore.formats.draft import Draft
 from pgmstore.formats.family import Family
 from pgmstore.formats.markup import DECLARATION, Element, parse_xml, quoted, tagged
 from pgmstore.formats.noisy_max import noisy_max
-from pgmstore.formats.refusals import unsupported, unwritable
+from pgmstore.formats.refusals import unsupported, unwritable, written_by_pyagrum
 from pgmstore.formats.text import Malformed
 from pgmstore.model.annotations import Note
 from pgmstore.model.bayesian import BayesianNetwork
@@ -20,6 +20,8 @@ from pgmstore.model.table import Floats
 
 _ORDER: Final = "pgmstore_order"
 """GeNIe needs parents before children. Where the model's order differs, this property keeps it."""
+_REVERSING_WRITER: Final = "aGrUM 3.3.1"
+"""It lists a table with the first parent fastest, where GeNIe has the last."""
 _KINDS: Final = {"mau": "utility", "maux": "utility", "equation": "continuous"}
 
 
@@ -40,14 +42,25 @@ def parse(data: bytes, encoding: str | None) -> BayesianNetwork:
     if dynamic := root.optional("dynamic"):
         first = next(iter(dynamic.children), dynamic)
         raise Malformed(str(unsupported(first.attributes.get("id", "<dynamic>"), "temporal")), first.line)
+    drawings = [genie for extensions in root.all("extensions") for genie in extensions.all("genie")]
+    writer = drawings[0].attributes.get("app", "") if drawings else ""
     for node in nodes:
         with node.blamed():
-            family = draft.family(node.attribute("id"), node.text_of("parents").split())
+            family = draft.family(node.attribute("id"), _parents(node, writer))
             draft.add_table(family, _TABLES[node.tag](family, node), node.line)
-    for extensions in root.all("extensions"):
-        for genie in extensions.all("genie"):
-            _add_annotations(draft, genie)
+    for genie in drawings:
+        _add_annotations(draft, genie)
     return draft.build()
+
+
+def _parents(node: Element, writer: str) -> list[str]:
+    """In the order of the node's table, with the last fastest."""
+    parents = node.text_of("parents").split()
+    if writer == _REVERSING_WRITER:
+        return parents[::-1]
+    if len(parents) > 1 and "agrum" in writer.lower():
+        raise written_by_pyagrum(f"The file was written by {writer}")
+    return parents
 
 
 def _place(node: Element) -> float:

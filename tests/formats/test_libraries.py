@@ -18,6 +18,7 @@ from pgmstore import (
     TabularCPD,
     from_pgmpy,
     from_pyagrum,
+    read,
     to_pgmpy,
     to_pyagrum,
     write,
@@ -138,3 +139,35 @@ def test_pyagrum_reads_our_other_files_where_it_cannot_reverse_the_parents(tmp_p
     assert inference.posterior("b" if extension == "xdsl" else "0").tolist() == pytest.approx(
         [0.38, 0.41, 0.21]
     )
+
+
+def saved_by_pyagrum(path, structure="a[2]->c[2]<-b[3];d[4]->c->e"):
+    pyagrum.initRandom(1)
+    network = pyagrum.fastBN(structure)
+    pyagrum.saveBN(network, str(path))
+    return from_pyagrum(network)
+
+
+@pytest.mark.parametrize("extension", ["bif", "bifxml", "net", "xdsl"])
+def test_pyagrums_files_are_read_as_it_meant_them(tmp_path, extension):
+    path = tmp_path / f"model.{extension}"
+    meant, names = saved_by_pyagrum(path), list("abcde")
+    np.testing.assert_allclose(joint(read(path), names), joint(meant, names), atol=1e-5)
+
+
+def test_pyagrums_files_are_refused_where_the_order_of_parents_is_in_doubt(tmp_path):
+    xdsl, uai = tmp_path / "model.xdsl", tmp_path / "model.uai"
+    for path in (xdsl, uai):
+        saved_by_pyagrum(path)
+    xdsl.write_text(xdsl.read_text().replace(f"aGrUM {pyagrum.__version__}", "aGrUM 99.0"))
+    for path in (xdsl, uai):
+        with pytest.raises(InvalidModelError, match="another order"):
+            read(path)
+    chain = saved_by_pyagrum(uai, "a[2]->b[3]->c[4]")
+    np.testing.assert_allclose(joint(read(uai), list("012")), joint(chain, list("abc")), atol=1e-5)
+
+
+def test_pyagrums_markov_files_are_refused_since_their_scopes_are_in_no_order(tmp_path):
+    pyagrum.saveMRF(pyagrum.fastMRF("a[2]--b[3];c[2]--a;b--c"), str(tmp_path / "model.uai"))
+    with pytest.raises(InvalidModelError, match="another order"):
+        read(tmp_path / "model.uai")
