@@ -28,10 +28,8 @@ from pgmstore.database.versions import (
 )
 from pgmstore.errors import ConflictError, InvalidModelError
 from pgmstore.model.difference import summarize
-from pgmstore.model.network import Network
+from pgmstore.model.network import MAX_CELLS, Network
 from pgmstore.model.table import Table
-
-MAX_CELLS: Final = 40_000_000  # as text, within the gigabyte that either database allows a value
 
 # A version becomes a new base rather than make a load read more changes than this for each member.
 _CHANGES_PER_MEMBER: Final = 8

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Final
 
 from pgmstore.errors import InvalidModelError
+from pgmstore.model.network import MAX_CELLS
 
 MAX_BYTES: Final = 256 * 2**20
 MAX_DEPTH: Final = 100
@@ -11,7 +12,7 @@ LIMITS: Final = {
     "variables": 1_000_000,
     "tables": 1_000_000,
     "states": 10_000_000,
-    "cells": 2**26,
+    "cells": MAX_CELLS,
     "XML elements": 5_000_000,
 }
 

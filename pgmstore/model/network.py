@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Final, TypeVar
 
 import msgspec
 
@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     import networkx as nx
 
 Derived = TypeVar("Derived")
+MAX_CELLS: Final = 40_000_000
+"""The most that a file or a store holds. As text they fit the gigabyte that either database allows a value."""
 
 
 class Network(Content, Tabular):
