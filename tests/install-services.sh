@@ -7,13 +7,14 @@ has() { command -v "$1" >/dev/null; }
 missing=()
 has initdb || compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null || missing+=(postgresql)
 has redis-server || missing+=(redis-server)
+has openssl || missing+=(openssl)
 has chromium || missing+=(chromium)
 has docker-compose || docker compose version >/dev/null 2>&1 || missing+=(docker-compose)
 [ ${#missing[@]} -eq 0 ] && exit 0
 
 give_up() {
     echo "The tests need ${missing[*]}, but $1." >&2
-    echo "Install that, put initdb, postgres, redis-server, chromium and docker-compose on the PATH, and try again." >&2
+    echo "Install that, put initdb, postgres, redis-server, openssl, chromium and docker-compose on the PATH, and try again." >&2
     exit 1
 }
 

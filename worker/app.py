@@ -8,7 +8,7 @@ from celery import Celery
 from celery.app.trace import setup_worker_optimizations
 from kombu.entity import Exchange, Queue
 
-from pgmstore.jobs.waker import TASK_NAME, transport_options
+from pgmstore.jobs.waker import TASK_NAME, checked_broker_url, transport_options
 
 _SOCKET_TIMEOUT: Final = 5.0
 
@@ -17,7 +17,7 @@ def make_app(broker_url: str, queue: str, wake: Callable[[], None]) -> Celery:
     """Call this only in a process of our own: it clears the variables that would override the settings."""
     for name in [name for name in os.environ if name.startswith("CELERY_")]:
         del os.environ[name]
-    app = Celery("pgmstore", broker=broker_url, set_as_current=False, fixups=[])
+    app = Celery("pgmstore", broker=checked_broker_url(broker_url), set_as_current=False, fixups=[])
     app.conf.update(
         accept_content=["json"],
         broker_connection_max_retries=None,

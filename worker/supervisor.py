@@ -16,7 +16,7 @@ from pgmstore.worker.process import STOP_SIGNALS, work
 from pgmstore.database.workers import queue_name
 from pgmstore.inference import warm_up
 from pgmstore.jobs.crew import surviving
-from pgmstore.jobs.waker import check_broker_url
+from pgmstore.jobs.waker import checked_broker_url
 from pgmstore.jobs.worker import bury
 from pgmstore.settings import lease_seconds
 from pgmstore.store import Store
@@ -32,7 +32,7 @@ class Supervisor:
         """Raises if the settings are wrong or the database cannot be reached. The broker may be down."""
         lease_seconds()
         if store.settings.broker_url:
-            check_broker_url(store.settings.broker_url)
+            checked_broker_url(store.settings.broker_url)
             import_module("pgmstore.worker.app")  # once, before the forks
         self._store = store
         self._database = store._database

@@ -20,16 +20,19 @@ _PURGE_EVERY: Final = 1_000  # busy or absent workers take no wake-ups, which mu
 log: Final = logging.getLogger("pgmstore")
 
 
-def check_broker_url(url: str) -> None:
-    """No error quotes the URL, since it may hold a password."""
+def checked_broker_url(url: str) -> str:
+    """The URL to connect to. No error quotes it, since it may hold a password."""
     from kombu.utils.url import parse_url
 
     try:
-        is_redis = parse_url(url)["transport"] in ("redis", "rediss", "redis+socket")
-    except ValueError:
-        is_redis = False
-    if not is_redis:
+        parts = parse_url(url)
+    except (ValueError, KeyError):
+        parts = {"transport": None}
+    if parts["transport"] not in ("redis", "rediss", "redis+socket"):
         raise UnavailableError("The broker URL must be that of a Redis server, like redis://host:6379/0.")
+    if parts["transport"] == "rediss" and "ssl" not in parts:  # Kombu would then accept any certificate
+        return f"{url}{'&' if '?' in url else '?'}ssl_cert_reqs=required"
+    return url
 
 
 def transport_options(queue: str, timeout: float) -> dict[str, Any]:
@@ -41,10 +44,8 @@ class Waker:
     """Publishes with Kombu alone, so that the host application's Celery and its settings play no part."""
 
     def __init__(self, database: Database, broker_url: str | None) -> None:
-        if broker_url:
-            check_broker_url(broker_url)
         self._database = database
-        self._url = broker_url
+        self._url = broker_url and checked_broker_url(broker_url)
         self._lock = threading.Lock()
         self._producer: Any = None
         self._sent = 0
