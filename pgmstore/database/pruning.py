@@ -18,6 +18,7 @@ from pgmstore.database.job_tables import (
 from pgmstore.database.statements import among, now
 
 BATCH: Final = 2_000
+_COMMIT_SECONDS: Final = 2.0  # from the time on a job's row until others can see it
 
 _LIVE_TASKS: Final = sa.select(tasks.c.id).where(IS_LIVE).correlate(None)
 _AWAITING_MERGE: Final = sa.select(tasks.c.key).where(
@@ -31,14 +32,25 @@ def time_ago(database: Database, seconds: float) -> datetime:
         return connection.execute(sa.select(now(-seconds))).scalar_one()
 
 
+def given_since(time: datetime) -> sa.ColumnElement[bool]:
+    """Whether a result has answered a job from the cache since a time."""
+    hits = sa.select(jobs.c.key).where(jobs.c.submitted_at >= time, jobs.c.task.is_(None))
+    return results.c.key.in_(hits)
+
+
 def prune_results(database: Database, before: datetime, dry_run: bool) -> int:
+    """Remove the results that no job has been given since a time. A recent job may not have read its own yet."""
     is_old = (results.c.created_at < before) & results.c.key.not_in(_AWAITING_MERGE)
     old = sa.select(results.c.key).where(is_old)
     if dry_run:
-        return _count(database, old)
-    removed = 0
+        return _count(database, old) - _count(database, old.where(given_since(before)))
+    removed, unseen_since = 0, before
     while True:
         with database.write() as connection:
+            # Dating them anew takes them out of `old`, so that each batch looks only at the latest jobs.
+            renewal = results.update().where(is_old, given_since(unseen_since)).values(created_at=before)
+            unseen_since = max(before, connection.execute(sa.select(now(-_COMMIT_SECONDS))).scalar_one())
+            connection.execute(renewal)
             keys = _batch(connection, old.with_for_update(skip_locked=True))
             connection.execute(results.delete().where(among(results.c.key, keys)))
         removed += len(keys)

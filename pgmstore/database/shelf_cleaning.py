@@ -23,6 +23,7 @@ from pgmstore.database.job_tables import (
     results,
     tasks,
 )
+from pgmstore.database.pruning import given_since
 from pgmstore.database.schedules import runs, schedules
 from pgmstore.database.statements import among
 
@@ -51,7 +52,7 @@ def prune_blobs(database: Database, before: datetime, with_jobs: bool, dry_run: 
     """Remove the blobs put before a time that nothing needs, once results (and jobs) of that age are gone."""
     kept_jobs, kept_results = _JOBS_IN_FORCE, _results("bulk", _CHUNK)
     if dry_run:
-        kept_results = kept_results.where(results.c.created_at >= before)
+        kept_results = kept_results.where((results.c.created_at >= before) | given_since(before))
         if with_jobs:
             kept_jobs = kept_jobs.where(before <= sa.func.coalesce(JOB_FINISHED_AT, before))
     kept_sets = sa.select(case_sets.c.blob).where(IS_NEWEST | (case_sets.c.time >= before))

@@ -117,6 +117,18 @@ def test_prune_removes_old_results_and_keeps_the_record(store, monkeypatch):
     assert store.jobs().complete_since is None
 
 
+def test_prune_keeps_an_old_result_that_a_recent_job_was_given(store, monkeypatch):
+    monkeypatch.setattr(pruning, "BATCH", 2)
+    store.results(store.submit_many("school", [Marginals(name) for name in "DIGLS"]))
+    between = datetime.now(UTC)
+    recent = store.submit("school", GRADE)
+    monkeypatch.setattr(pruning, "time_ago", lambda *_: between)
+    assert store.prune(1, dry_run=True).results == store.prune(1).results == 4
+    assert recent.cached and store.job(recent.id).result() == run(student(), GRADE)
+    monkeypatch.undo()
+    assert store.prune(0).results == 1
+
+
 def test_job_records_go_only_when_asked_and_once_they_have_ended(store, database_url, monkeypatch):
     monkeypatch.setattr(pruning, "BATCH", 2)
     jobs = store.submit_many("school", [Marginals(name) for name in "DIGLS"], idempotency_key="k")
