@@ -1,5 +1,7 @@
 """Reading Excel workbooks."""
 
+import re
+import zipfile
 from collections.abc import Iterator
 from datetime import datetime, time
 from itertools import chain, islice
@@ -12,6 +14,7 @@ from pgmstore.tables.sheet import SAMPLE_ROWS, Expected, Row, Sheet, find_header
 from pgmstore.tables.stream import Stream
 
 _CELLS_PER_BATCH: Final = 2**18
+_CALCULATE_ON_LOAD: Final = re.compile(rb'fullCalcOnLoad="(1|true)"')
 
 
 def read_workbook(file: IO[bytes], sheet_name: str | None, expected: Expected) -> Stream:
@@ -35,7 +38,38 @@ def read_workbook(file: IO[bytes], sheet_name: str | None, expected: Expected) -
             f"Several sheets could hold the cases: {', '.join(map(repr, likely))}. "
             "Name one with --sheet (in Python, `CaseFile(path, sheet=...)`)."
         )
+    if _awaits_calculation(file):
+        _refuse_formulas(openpyxl.load_workbook(file, read_only=True)[likely[0]])
     return tables[likely[0]]
+
+
+def _awaits_calculation(file: IO[bytes]) -> bool:
+    """A program that writes formulas leaves a blank or a zero as their values, and asks Excel to do the rest."""
+    with zipfile.ZipFile(file) as archive:
+        names = archive.namelist()
+        if "xl/workbook.xml" not in names or not _CALCULATE_ON_LOAD.search(archive.read("xl/workbook.xml")):
+            return False
+        return any(_has_formula(archive.open(name)) for name in names if name.startswith("xl/worksheets/"))
+
+
+def _has_formula(xml: IO[bytes]) -> bool:
+    """Far quicker than parsing the sheet."""
+    end = b""
+    while block := xml.read(2**20):
+        if b"</f>" in end + block:
+            return True
+        end = block[-3:]
+    return False
+
+
+def _refuse_formulas(worksheet: Any) -> None:
+    worksheet.reset_dimensions()
+    for cell in chain.from_iterable(worksheet.iter_rows()):
+        if cell.data_type == "f":
+            raise InvalidQueryError(
+                f"The formula in {cell.coordinate} has never been calculated. "
+                "Open the workbook in a spreadsheet program, and save it."
+            )
 
 
 def _read_sheet(worksheet: Any, expected: Expected) -> Stream | None:

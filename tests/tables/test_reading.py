@@ -161,6 +161,13 @@ def test_workbook_cells_become_the_text_that_was_shown():
     assert read(content, sheet="June") == {"D": ["TRUE"], "n": ["1"], "day": ["2026-03-01"]}
 
 
+def test_a_formula_that_was_never_calculated_is_not_taken_for_a_blank():
+    cases, totals = [["id", "D"], [1, "Easy"]], [["total"], ["=SUM(1, 2)"]]
+    with pytest.raises(InvalidQueryError, match="formula in B3 has never been calculated"):
+        read(workbook(Cases=[*cases, [2, '=IF(A3 > 1, "Hard", "Easy")']]))
+    assert read(workbook(Cases=cases, Totals=totals)) == {"id": ["1"], "D": ["Easy"]}
+
+
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
 def test_parquet(pack):
     pq.write_table(pa.table(COLUMNS), file := io.BytesIO())
