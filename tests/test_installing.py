@@ -1,12 +1,16 @@
 """The package as users get it: installed away from the checkout."""
 
+import ast
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
 import sysconfig
+import tomllib
 import venv
+from importlib.metadata import packages_distributions
 from pathlib import Path
 
 import numpy
@@ -54,14 +58,33 @@ def test_a_wheel_and_a_git_url_install_a_working_command(tmp_path):
     assert contents(from_wheel).keys() == everything.keys()
     assert contents(from_git) == contents(from_wheel) == everything
 
-    # Compiling is slow, so both share a store, and ask the engine that needs the fewest kernels.
+    # Compiling is slow, so both share a store, and the second finds the answer there.
     place = {"cwd": tmp_path, "env": {"NUMBA_CACHE_DIR": str(tmp_path / "kernels")}}
-    expected = run(read(alarm), Marginals("HR", {"BP": "LOW"}, engine="elimination"))["HR"]
+    expected = run(read(alarm), Marginals("HR", {"BP": "LOW"}))["HR"]
     for name, is_repeat in (("wheel", False), ("git", True)):
         command = tmp_path / name / "bin/pgmstore"
         call(command, "commit", name, alarm, **place)
-        query = call(command, "query", name, "HR", "-e", "BP=LOW", "--engine=elimination", "--json", **place)
+        query = call(command, "query", name, "HR", "-e", "BP=LOW", "--json", **place)
         answer = json.loads(query.stdout)
         assert (answer["model"], answer["cached"]) == (f"{name}@1", is_repeat)
         assert answer["result"]["marginals"]["HR"] == pytest.approx(expected)
         assert ("Compiling" in query.stderr) != is_repeat
+
+
+def imported_libraries():
+    for folder in ("pgmstore", "migrations", "worker"):
+        for path in (ROOT / folder).rglob("*.py"):
+            for node in ast.walk(ast.parse(path.read_text())):
+                if isinstance(node, ast.Import):
+                    yield from (alias.name.partition(".")[0] for alias in node.names)
+                elif isinstance(node, ast.ImportFrom):
+                    yield node.module.partition(".")[0]
+
+
+def test_every_library_that_the_source_imports_is_declared():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    declared = {re.match(r"[\w-]+", requirement)[0] for requirement in project["dependencies"]}
+    users_own = {"pgmpy", "pyagrum"}  # imported only to convert a model to or from them
+    libraries = set(imported_libraries()) - sys.stdlib_module_names - users_own - {"pgmstore"}
+    distributions = packages_distributions()
+    assert {distributions[name][0].lower().replace("_", "-") for name in libraries} <= declared
