@@ -2,7 +2,7 @@
 
 import difflib
 from collections.abc import Iterable
-from typing import ClassVar
+from typing import ClassVar, Final
 
 
 class PgmstoreError(Exception):
@@ -64,10 +64,12 @@ class JobCancelledError(PgmstoreError):
     code = "cancelled"
 
 
+_BY_CODE: Final = {error.code: error for error in PgmstoreError.__subclasses__()}  # before users add theirs
+
+
 def error_from_code(code: str, message: str) -> PgmstoreError:
     """The error that was stored or sent as this code and message."""
-    classes = {error.code: error for error in PgmstoreError.__subclasses__()}
-    return classes.get(code, PgmstoreError)(message)
+    return _BY_CODE.get(code, PgmstoreError)(message)
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

@@ -4,22 +4,25 @@ import logging
 import os
 import signal
 import threading
+import time
 from typing import Final
 
 from pgmstore.store import Store
 
 STOP_SIGNALS: Final = (signal.SIGTERM, signal.SIGINT)
 
+_LOOK_EVERY: Final = 0.1
 _STUCK_SECONDS: Final = 3.0
 
 log: Final = logging.getLogger("pgmstore")
 
 
 def work(store: Store, queue: str, supervisor: int) -> None:
-    """Work until told to stop, or orphaned, or stuck. The main thread stays free, to hear signals at once."""
-    is_stopping = threading.Event()
+    """Work until told to stop, or orphaned, or stuck. The main thread stays free, to hear signals."""
+    # Not an Event: a handler that interrupts its `wait` or `set` would wait for their lock for ever.
+    signals: list[int] = []
     for stop_signal in STOP_SIGNALS:
-        signal.signal(stop_signal, lambda *_: is_stopping.set())
+        signal.signal(stop_signal, lambda number, frame: signals.append(number))
     signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
 
     with store.working(threads=1) as worker:
@@ -30,7 +33,8 @@ def work(store: Store, queue: str, supervisor: int) -> None:
             app = make_app(broker_url, queue, worker.wake)
             consumer = threading.Thread(target=consume, args=[app, worker.crew.name], daemon=True)
             consumer.start()
-        while not is_stopping.wait(0.2) and os.getppid() == supervisor and consumer.is_alive():
+        while not signals and os.getppid() == supervisor and consumer.is_alive():
+            time.sleep(_LOOK_EVERY)
             if worker.crew.seconds_stuck > _STUCK_SECONDS:
                 log.warning("A computation did not stop when told to, so its process is being replaced.")
                 return

@@ -15,6 +15,7 @@ from pgmstore.database.statements import sqlite_now
 from pgmstore.errors import UnavailableError
 
 SQLITE_BUSY_SECONDS: Final = 120
+_OLDEST_SQLITE: Final = (3, 35)  # the first that has RETURNING
 
 # Without these, a server that has vanished is waited for during many minutes. The URL may override them.
 _POSTGRESQL_DEFAULTS: Final = {
@@ -69,6 +70,11 @@ def make_engine(url: URL) -> Engine:
         engine = create_engine(url, max_overflow=12, use_native_hstore=False, **options)
         event.listen(engine, "connect", _configure_postgresql)
         return engine
+    if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+        raise UnavailableError(
+            f"This Python has SQLite {sqlite3.sqlite_version}, and a store needs "
+            f"{'.'.join(map(str, _OLDEST_SQLITE))} or later. Use another Python, or PostgreSQL."
+        )
     engine = create_engine(url, max_overflow=-1, **options)
     event.listen(engine, "connect", _configure_sqlite)
     return engine

@@ -32,7 +32,7 @@ def replay(hub: Hub, job: Job[Any], author: str | None, timeout: float | None) -
     terms = Terms(
         author=author, tag=record.tag, memory=record.memory, time_limit=record.time_limit, replay_of=job.id
     )
-    old = job.view()  # first, since a replay fills the place in the cache of a result that was pruned
+    old = job.view()
     (again,) = submit(hub, job.version, [job.operation], terms)
     require_ended([again], timeout)
     new, engines = again.view(), (record.engine, again.record().engine)

@@ -1,6 +1,7 @@
 """Connections, their faults, and forks."""
 
 import multiprocessing
+import sqlite3
 import threading
 import traceback
 from datetime import UTC, datetime, timedelta
@@ -175,3 +176,9 @@ def test_a_childs_commits_outlive_its_parents_connections(store, database_url):
     process.join()
     with Store(database_url) as other:
         assert [model.name for model in other.models()] == ["first", "m", "second"]
+
+
+def test_an_sqlite_that_is_too_old_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 34, 1))
+    with pytest.raises(UnavailableError, match=r"needs 3\.35 or later"):
+        Store(f"sqlite:///{tmp_path}/store.db")
