@@ -9,7 +9,8 @@ import sqlalchemy as sa
 
 from pgmstore.database.batches import UNFLUSHED, brief_write, given, insert_given, parameters, slices
 from pgmstore.database.connection import Database
-from pgmstore.database.job_tables import IS_LIVE, idempotency_keys, jobs, tasks
+from pgmstore.database.job_tables import IS_LIVE, idempotency_keys, jobs, results, tasks
+from pgmstore.database.results import read_result
 from pgmstore.database.statements import Prepared, among, now
 
 
@@ -64,6 +65,29 @@ def find_idempotency(database: Database, key: str) -> Idempotency | None:
     return Idempotency(*rows[0]) if rows else None
 
 
+def record_if_cached(database: Database, submission: Submission, job: NewJob) -> str | None:
+    """The job's result, and then the job is on record; or None, and nothing was written."""
+    values = submission._asdict() | msgspec.structs.asdict(job)
+    if not database.is_sqlite:
+        return next((value for (value,) in database.fetch(_insert_if_cached(), **values)), None)
+    if (
+        value := read_result(database, job.key)
+    ) is not None:  # so that a miss need not wait for the write lock
+        database.execute(_INSERT_HIT, **values)
+    return value
+
+
+@cache
+def _insert_if_cached() -> Prepared:
+    """One trip to PostgreSQL. It is safe to repeat, as `fetch` does on a connection that has gone stale."""
+    from sqlalchemy.dialects.postgresql import insert
+
+    values = parameters(jobs, *_JOB_COLUMNS) | _COMMON
+    hit = sa.select(results.c.value).where(results.c.key == values["key"]).cte("hit")
+    new = insert(jobs).from_select(list(values), sa.select(*values.values()).select_from(hit))
+    return Prepared(sa.select(hit.c.value).add_cte(new.on_conflict_do_nothing().cte("new_job")))
+
+
 def record_jobs(
     database: Database,
     submission: Submission,
@@ -91,14 +115,12 @@ def record_jobs(
 
 
 def _record_in_one_trip(database: Database, common: dict[str, Any], job: NewJob, flush: bool) -> bool:
-    """The usual cases: a hit, or on PostgreSQL a job whose task is new. False if it is neither."""
-    values = common | msgspec.structs.asdict(job)
-    if job.share is None:
-        database.execute(_INSERT_HIT, **values)
-    elif not database.is_sqlite:
+    """The usual miss: on PostgreSQL, a job whose task is new. False if it is not that."""
+    if job.share and not database.is_sqlite:
+        values = common | msgspec.structs.asdict(job)
         for (task,) in database.execute(_insert_job_and_task(flush), given=[job], **values):
             job.task = task
-    return job.share is None or job.task is not None
+    return job.task is not None
 
 
 @cache

@@ -11,7 +11,14 @@ from sqlalchemy.exc import IntegrityError
 from pgmstore import __version__
 from pgmstore.database.job_records import Ending
 from pgmstore.database.results import read_result, read_results
-from pgmstore.database.submissions import Idempotency, NewJob, Submission, find_idempotency, record_jobs
+from pgmstore.database.submissions import (
+    Idempotency,
+    NewJob,
+    Submission,
+    find_idempotency,
+    record_if_cached,
+    record_jobs,
+)
 from pgmstore.database.versions import Version
 from pgmstore.errors import ConflictError, InvalidQueryError
 from pgmstore.jobs.hub import Hub
@@ -113,16 +120,10 @@ def enqueue(
     if not requests:
         return []
     reusable = [terms.replay_of is None and request.operation.reusable() for request in requests]
-    cached = read_results(hub.database, [request.key for request in requests])
-    has_limits = terms.memory is not None or terms.time_limit is not None
-    limits = f" {terms.memory} {terms.time_limit}" if has_limits else ""
-    new = []
-    for job, tag, may_reuse, (operation, encoded, engine, key) in zip(
-        ids, tags, reusable, requests, strict=True
-    ):
-        share = job if not may_reuse else None if key in cached else key + limits
-        new.append(NewJob(job, tag, operation.kind, encoded.decode(), key, engine, share))
-
+    new = [
+        NewJob(job, tag, operation.kind, encoded.decode(), key, engine)
+        for job, tag, (operation, encoded, engine, key) in zip(ids, tags, requests, strict=True)
+    ]
     submission = Submission(
         author=terms.author or default_author(),
         reference=_as_typed(ref),
@@ -135,6 +136,17 @@ def enqueue(
         replay_of=terms.replay_of,
         release=__version__,
     )
+    if reusable == [True] and terms.idempotency_key is None:
+        if (value := record_if_cached(hub.database, submission, new[0])) is not None:
+            return [Job(hub, ids[0], version, requests[0].operation, None, Ending("succeeded", value))]
+        cached = {}
+    else:
+        cached = read_results(hub.database, [job.key for job in new])
+
+    has_limits = terms.memory is not None or terms.time_limit is not None
+    limits = f" {terms.memory} {terms.time_limit}" if has_limits else ""
+    for job, may_reuse in zip(new, reusable, strict=True):
+        job.share = job.id if not may_reuse else None if job.key in cached else job.key + limits
     idempotency = None
     if terms.idempotency_key is not None:
         idempotency = Idempotency(terms.idempotency_key, _content(ref, requests, terms), ids[0])
