@@ -63,8 +63,8 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], right: 
 
 
 def format_time(time: datetime) -> str:
-    """A time in the local zone, to the second, in a form that `--as-of` reads."""
-    return time.astimezone().isoformat(" ", "seconds")
+    """A time in the local zone, unrounded: pasted into `--as-of`, it must not fall before its own event."""
+    return time.astimezone().isoformat(" ")
 
 
 def counted(count: int, noun: str) -> str:

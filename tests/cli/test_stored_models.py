@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import signal
 import subprocess
 import sys
@@ -78,6 +79,15 @@ def test_as_of_uses_the_version_of_the_time_and_says_so(store):
         assert json.loads(outcome.stdout)["model"] == "student@1" and "was student@1" in outcome.stderr
     assert pgmstore_json("query", "student", "--as-of", datetime.now().date())["model"] == "student@2"
     pgmstore("query", "student", "--as-of", "2001-01-01", status=1)
+
+
+def test_a_time_copied_from_a_table_means_that_very_move(store):
+    store.commit("student", loop())
+    for number in (1, 2, 1, 2):
+        store.set_alias("student", "prod", number)
+    moves = re.findall(r"^prod +(\d) +(\S+ \S+)", pgmstore("log", "student@prod").stdout, re.MULTILINE)
+    meant = [pgmstore_json("show", "student@prod", "--as-of", time)["model"] for _, time in moves]
+    assert meant == ["student@2", "student@1", "student@2", "student@1"]
 
 
 def test_convert_commits_a_version_that_names_its_source_and_job(store):
