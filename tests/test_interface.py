@@ -258,7 +258,10 @@ def test_awkward_cases_survive_the_wire_and_the_command(server, tmp_path, number
     words = [command, name, "--evidence-file", tmp_path / "evidence.json"]
     if isinstance(expected, str):
         assert job.get("error", job)["code"] == expected
-        assert pgmstore(*words, env=env, status=1).stderr.startswith("Error: ")
+        outcome = pgmstore(*words, "--json", env=env, status=1)
+        assert outcome.stderr.startswith("Error: ")
+        if "id" in job:
+            assert json.loads(outcome.stdout) | {"id": job["id"]} == job
     else:
         assert {field: job["result"][field] for field in expected} == pytest.approx(expected)
         assert pgmstore_json(*words, env=env)["result"] == job["result"]

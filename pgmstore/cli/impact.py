@@ -63,9 +63,10 @@ def impact(
 
 def _present(result: ImpactResult, on_cases: bool) -> None:
     moved = [impact for impact in result.variables.values() if impact.largest.shift]
+    why = ": a case that only one model can answer counts as that" if result.lost or result.gained else ""
     say(
         f"{len(moved):,} of {counted(len(result.variables), 'posterior')} moved. "
-        f"The largest shift is {result.max_shift:.6g}."
+        f"The largest shift is {result.max_shift:.6g}{why}."
     )
     if result.not_compared:
         say(f"In only one of the models: {printable(', '.join(result.not_compared))}")
@@ -86,8 +87,8 @@ def _present(result: ImpactResult, on_cases: bool) -> None:
 def _present_cases(result: ImpactResult) -> None:
     say(f"\nA most likely state flipped in {result.flipped:,} of {counted(result.cases, 'case')}.")
     for count, who in [
-        (result.lost, "Only A can"),
-        (result.gained, "Only B can"),
+        (result.lost, "Only the old model can"),
+        (result.gained, "Only the new model can"),
         (result.errors, "Neither can"),
     ]:
         if count:

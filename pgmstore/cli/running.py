@@ -10,6 +10,7 @@ from pgmstore.cli.options import Author, Json, Memory, TimeLimit, Timeout
 from pgmstore.cli.output import note, print_json, say
 from pgmstore.cli.results import print_result
 from pgmstore.cli.source import Source, note_instant, open_store
+from pgmstore.errors import PgmstoreError
 from pgmstore.inference.budget import format_bytes
 from pgmstore.operations import estimate, run
 from pgmstore.operations.base import Operation
@@ -101,6 +102,10 @@ class Request(Source):
         except KeyboardInterrupt:
             if job.cancel():
                 note(f"Cancelled the job {job.id}.")
+            raise
+        except (PgmstoreError, TimeoutError):
+            if self.json:
+                print_json(job.view())
             raise
         if not self.json:
             note(f"{job.version.ref}, job {job.id}{', from the cache' if job.cached else ''}")
