@@ -74,7 +74,7 @@ def main(store):
 
     export(store, "loud")
     night(store, "4. The sources take up the new name.")
-    print("Written:", *sorted(os.listdir("scores")))
+    print("Written:", *sorted(path.name for path in Path("scores").iterdir()))
 
 
 if __name__ == "__main__":

@@ -20,7 +20,7 @@ def run_page(name):
 
     The output after `>>>` or `$ pgmstore` must be what is printed, with `...` standing for anything.
     """
-    text = (ROOT / "docs" / name).read_text()
+    text = (ROOT / name).read_text()
     blocks = list(re.finditer(r"^```(python|console)\n(.*?)^```$", text, re.MULTILINE | re.DOTALL))
     assert blocks, f"{name} has no examples."
     names, report = {"__name__": "__main__"}, []

@@ -2,16 +2,10 @@ import pytest
 
 from tests.docs.pages import run_page
 
-PAGES = [
-    "audit.md",
-    "storage.md",
-    "cli.md",
-    "bulk.md",
-    "guide.md",
-    "jobs.md",
-]
+# The examples of formats.md and http.md need more than a folder, and run in tests/formats and tests/web.
+PAGES = ["audit", "bulk", "cli", "errors", "guide", "inference", "jobs", "storage"]
 
 
-@pytest.mark.parametrize("page", PAGES)
+@pytest.mark.parametrize("page", ["README.md", *(f"docs/{name}.md" for name in PAGES)])
 def test_the_examples_print_what_the_page_says(page):
     run_page(page)
