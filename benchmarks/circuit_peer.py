@@ -1,6 +1,7 @@
 """Time compiled-knowledge on a problem read from standard input. It runs under that library's own Python."""
 
 import json
+import resource
 import signal
 import sys
 import time
@@ -10,13 +11,14 @@ from ck.pgm_circuit.marginals_program import MarginalsProgram
 from ck.pgm_compiler import DEFAULT_PGM_COMPILER
 
 problem = json.load(sys.stdin)
-signal.alarm(60)
+resource.setrlimit(resource.RLIMIT_DATA, (8 * 10**9, 8 * 10**9))
+signal.setitimer(signal.ITIMER_PROF, 60)
 pgm = PGM()
 variables = {name: pgm.new_rv(name, size) for name, size in problem["sizes"].items()}
 for scope, cells in problem["factors"]:
     pgm.new_factor(*(variables[name] for name in scope)).set_dense().set_iter(cells)
 program = MarginalsProgram(DEFAULT_PGM_COMPILER(pgm))
-signal.alarm(0)
+signal.setitimer(signal.ITIMER_PROF, 0)
 
 
 def marginals(evidence):

@@ -94,10 +94,8 @@ class CompiledEngine(ExactEngine):
         """The cost of the greedy plan, if that is what `solve` would run."""
         question, observed = make_question(task, targets, evidence), np.array([evidence.slots], np.int64)
         priced = price_rows(self.network, question, observed)[0]
-        estimate = Estimate(
-            8 * (int(priced[CELLS]) + answer_width(self.network, question)),
-            SECONDS_PER_CALL + float(priced[SECONDS]),
-        )
+        cells, planning = int(priced[CELLS]) + answer_width(self.network, question), 60_000 + 900 * len(self.factors)
+        estimate = Estimate(8 * cells + planning, SECONDS_PER_CALL + float(priced[SECONDS]))
         is_quick = priced[SECONDS] <= QUICK_SECONDS and priced[CELLS] <= QUICK_CELLS
         return estimate if is_quick and estimate.memory <= budget.memory else None
 
