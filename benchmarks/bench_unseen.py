@@ -14,12 +14,23 @@ from benchmarks.peers import draw_evidence
 from pgmstore import Marginals, TooExpensiveError, estimate, run
 from pgmstore.inference.solving import scratch
 
-HARD = ["Alchemy_11", "CSP_11", "DBN_15", "Grids_15", "ObjectDetection_35", "Promedus_38", "Segmentation_13", "linkage_19"]
+HARD = [
+    "Alchemy_11",
+    "CSP_11",
+    "DBN_15",
+    "Grids_15",
+    "ObjectDetection_35",
+    "Promedus_38",
+    "Segmentation_13",
+    "linkage_19",
+]
 
 
 def generated(seed):
     print("Generated models")
-    yield from mean_and_worst("GEN", "as Q1, on generated models", all_posteriors(generated_models(seed), seed, 0.2))
+    yield from mean_and_worst(
+        "GEN", "as Q1, on generated models", all_posteriors(generated_models(seed), seed, 0.2)
+    )
 
 
 def some_evidence(model, seed, share):
@@ -73,7 +84,12 @@ def approximations(seed):
             said = {key: value for key, value in result.approximation.items() if key != "standard_errors"}
             print(f"  {name:<14}{means[name]:.1e} {largest[name]:.1e} {said}", flush=True)
         worst = max(largest, key=largest.get)
-        yield Figure("APX", f"{engine}: mean error, median of the {len(means)} answered", median(means.values()), unit="")
+        yield Figure(
+            "APX",
+            f"{engine}: mean error, median of the {len(means)} answered",
+            median(means.values()),
+            unit="",
+        )
         yield Figure("APX", f"{engine}: largest error ({worst})", largest[worst], unit="")
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Hashable
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Final
 
 import numpy as np
@@ -27,6 +27,7 @@ from pgmstore.inference.solving import (
     make_question,
     price_rows,
     scratch,
+    slot_row,
 )
 from pgmstore.inference.strategy import Planner, Strategy
 from pgmstore.model.evidence import Evidence
@@ -48,6 +49,7 @@ class CompiledEngine(ExactEngine):
         self.habits = Habits(model.variables, self.network)
         examples = (Question(0, NO_INTS, NO_FLOATS), scratch.means, NO_INTS[None], NO_FLOATS[None])
         self._answer_rows = compiled_for(answer_rows, self.network, *examples)
+        self._question = lru_cache(maxsize=2048)(self._pose)
         self._strategies: dict[Hashable, tuple[list[Strategy], Estimate]] = {}
 
     def solve(
@@ -61,12 +63,13 @@ class CompiledEngine(ExactEngine):
             if not math.isnan(log_weight):
                 return log_weight, values
 
-        question, observed = (
-            make_question(task, targets, evidence),
-            np.array(evidence.slots, np.int64, ndmin=2),
+        question, width = (
+            self._question(task, targets) if not evidence.soft else self._pose(task, targets, evidence)
         )
-        answers = np.zeros((1, answer_width(self.network, question) + 3))
-        log_weight = self._answer_rows(self.network, question, scratch.means, observed, answers)
+        answers = np.zeros((1, width + 3))
+        log_weight = self._answer_rows(
+            self.network, question, scratch.means, slot_row(evidence.slots), answers
+        )
         if log_weight == math.inf:
             return self._solve_slowly(task, targets, evidence, budget)
         if math.isnan(log_weight):
@@ -92,9 +95,12 @@ class CompiledEngine(ExactEngine):
         self, task: Task, targets: tuple[str, ...], evidence: Evidence, budget: Budget
     ) -> Estimate | None:
         """The cost of the greedy plan, if that is what `solve` would run."""
-        question, observed = make_question(task, targets, evidence), np.array([evidence.slots], np.int64)
+        question, observed = make_question(task, targets, evidence), slot_row(evidence.slots)
         priced = price_rows(self.network, question, observed)[0]
-        cells, planning = int(priced[CELLS]) + answer_width(self.network, question), 60_000 + 900 * len(self.factors)
+        cells, planning = (
+            int(priced[CELLS]) + answer_width(self.network, question),
+            60_000 + 900 * len(self.factors),
+        )
         estimate = Estimate(8 * cells + planning, SECONDS_PER_CALL + float(priced[SECONDS]))
         is_quick = priced[SECONDS] <= QUICK_SECONDS and priced[CELLS] <= QUICK_CELLS
         return estimate if is_quick and estimate.memory <= budget.memory else None
@@ -134,6 +140,12 @@ class CompiledEngine(ExactEngine):
     ) -> Solution:
         """For when the cells of one table differ by more than a double can span."""
         return self.model.derived(VariableElimination).solve(task, targets, evidence, budget)
+
+    def _pose(
+        self, task: Task, targets: tuple[str, ...], evidence: Evidence | None = None
+    ) -> tuple[Question, int]:
+        question = make_question(task, targets, evidence or Evidence(self.model.variables))
+        return question, answer_width(self.network, question)
 
     def _solve_slowly(
         self, task: Task, targets: tuple[str, ...], evidence: Evidence, budget: Budget

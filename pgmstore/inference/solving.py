@@ -21,6 +21,7 @@ QUICK_CELLS: Final = 2**22
 NO_INTS: Final = np.empty(0, np.int64)
 NO_FLOATS: Final = np.empty(0)
 NEVER: Final = np.zeros(1, np.bool_)
+_INT64: Final = np.dtype(np.int64)
 
 
 class _Scratch(threading.local):
@@ -46,6 +47,11 @@ def make_question(task: Task, targets: Iterable[str], evidence: Evidence) -> Que
 def numbered(variables: Variables, names: Iterable[str]) -> Ints:
     """The positions of some variables."""
     return np.fromiter(map(variables.positions.__getitem__, names), np.int64)
+
+
+def slot_row(slots: list[int]) -> Ints:
+    """One row of evidence, as the kernels take it."""
+    return np.array(slots, _INT64)[None]
 
 
 def answer_width(network: PackedNetwork, question: Question) -> int:

@@ -72,7 +72,7 @@ class Planner:
     def __init__(self, network: PackedNetwork, question: Question, observed: Ints, budget: Budget) -> None:
         self.network, self.question, self.observed, self.budget = network, question, observed, budget
         # Which of two equal assignments wins depends on the pieces, so for MAP they must not depend on the machine.
-        self.cores = 1 if question.task == Task.MAP else _cores()
+        self.cores = 1 if question.task == Task.MAP else available_cores()
         self.answer_bytes = 8 * answer_width(network, question)
 
     def strategies(self) -> list[Strategy]:
@@ -225,5 +225,6 @@ def _planning_seconds(plan: Plan) -> float:
     return 5e-5 + SECONDS_PER_TABLE * plan.tables
 
 
-def _cores() -> int:
+def available_cores() -> int:
+    """How many cores this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

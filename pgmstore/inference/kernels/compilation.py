@@ -36,19 +36,18 @@ _FOLDER = _cache_folder()
 
 
 def _compiler(**options: Any) -> Callable[[Function], Function]:
-    def compile_lazily(function: Function) -> Function:
-        dispatcher = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
-        usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(_FOLDER)
-        with suppress(RuntimeError):  # nowhere to write: compile in every process
-            dispatcher.enable_caching()
-        numba.config.CACHE_DIR = usual
-        return dispatcher  # type: ignore[no-any-return]
-
-    return compile_lazily
+    return numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)  # type: ignore[no-any-return]
 
 
-kernel = _compiler()
-"""A compiled function that Python may call, and that may allocate. It releases the GIL."""
+def kernel(function: Function) -> Function:
+    """A compiled function that Python may call, and that may allocate. It releases the GIL, and is kept on disk."""
+    compiled = _compiler()(function)
+    usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(_FOLDER)
+    with suppress(RuntimeError):  # nowhere to write: compile in every process
+        compiled.enable_caching()  # type: ignore[attr-defined]
+    numba.config.CACHE_DIR = usual
+    return compiled
+
 
 inner = _compiler(no_cpython_wrapper=True, _nrt=False)
 """A compiled function that allocates nothing, and so need not count references to its arrays.
