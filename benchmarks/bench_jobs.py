@@ -1,11 +1,13 @@
 """S1 to S4: what the store and its workers add to a query.
 
-PostgreSQL waits for the disk, the worker has two processes, and every query asks for all of alarm's
-posteriors given a fifth of its variables. The two sides of a ratio take turns, and medians are compared.
+PostgreSQL waits for the disk, the worker has two processes, and unless a figure says otherwise every query
+asks for all of alarm's posteriors, given a fifth of its variables.
+The two sides of a ratio take turns, and medians are compared.
 """
 
 import time
 from contextlib import ExitStack, contextmanager
+from itertools import cycle
 from statistics import median
 
 import numpy as np
@@ -149,20 +151,29 @@ def throughput(seed):
         working_store(postgres, redis, queries) as store,
         plain_worker(redis.url) as send,
     ):
+
+        def ask(operations):
+            return store.results(store.submit_many("alarm@1", operations))
+
+        def batch(count):
+            everything = queries.take(count)
+            targets = cycle(queries.model.variables)
+            return everything, [Marginals(next(targets), each.evidence) for each in everything]
+
         calls = {
-            "plain": lambda operations: ResultSet([send() for _ in operations[::5]]).get(),
-            "ours": lambda operations: store.results(store.submit_many("alarm@1", operations)),
+            "plain": lambda pair: ResultSet([send() for _ in pair[0][::5]]).get(),
+            "all posteriors": lambda pair: ask(pair[0]),
+            "one target": lambda pair: ask(pair[1]),
         }
-        in_turns(calls, [queries.take(1000)], turn=1)
-        batches = [queries.take(10_000) for _ in range(3)]
+        in_turns(calls, [batch(1000)], turn=1)
+        batches = [batch(10_000) for _ in range(3)]
         seconds, answers = in_turns(calls, batches, turn=1)
-    for operations, results in zip(batches, answers["ours"], strict=True):
-        queries.check(operations, results)
-    plain, ours = 2_000 / seconds["plain"], 10_000 / seconds["ours"]
+    plain = 2_000 / seconds["plain"]
     yield Figure("S3", "Celery tasks that do nothing", plain, unit="/s")
-    yield Figure(
-        "S3", "10,000 new queries, from submit_many to the last result, against that", ours / plain, 8
-    )
+    for place, name in enumerate(("all posteriors", "one target")):
+        for pair, results in zip(batches, answers[name], strict=True):
+            queries.check(pair[place], results)
+        yield Figure("S3", f"10,000 new queries for {name}, against that", 10_000 / seconds[name] / plain, 8)
 
 
 def large_store(seed):
