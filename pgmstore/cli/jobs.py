@@ -26,10 +26,13 @@ JobId = Annotated[str, typer.Argument(metavar="ID", help="The job's id.")]
 
 
 def parse_versions(text: str) -> tuple[int, int]:
-    """A version's number, or a range such as 12..14."""
-    if not (match := re.fullmatch(r"\s*(\d{1,9})\s*(?:(?:\.\.|-)\s*(\d{1,9})\s*)?", text)):
+    """A version's number, or a range such as 12..14. One with no end, as in `12..`, runs to the newest."""
+    from pgmstore.database.references import MAX_NUMBER
+
+    if not (match := re.fullmatch(r"\s*(\d{1,9})\s*(?:(\.\.|-)\s*(\d{1,9})?\s*)?", text)):
         raise typer.BadParameter(f"{text!r} is not a version's number, or a range such as 12..14.")
-    return int(match[1]), int(match[2] or match[1])
+    first, dots, last = match.groups()
+    return int(first), int(last or (MAX_NUMBER if dots else first))
 
 
 @jobs.command("list")
@@ -78,7 +81,7 @@ def list_jobs(
         return print_json(page)
     rows = [(j.id, j.submitted_at, j.model, j.kind, _describe_state(j), j.author, j.tag) for j in page.jobs]
     if rows:
-        print_table(("Job", "Submitted", "Model", "Operation", "State", "Author", "Tag"), rows)
+        print_table(("job", "submitted", "model", "operation", "state", "author", "tag"), rows)
     else:
         note("There are no such jobs.")
     if page.next:
@@ -122,7 +125,7 @@ def show(id: JobId, json: Json = False) -> None:
     if record.attempts:
         say()
         print_table(
-            ("Worker", "Started", "Seconds", "Part", "Outcome", "Cause"),
+            ("worker", "started", "seconds", "part", "outcome", "cause"),
             [
                 (a.worker, a.started_at, _seconds(a.started_at, a.ended_at), a.part, a.outcome, a.cause)
                 for a in record.attempts
@@ -146,10 +149,12 @@ def wait(
 ) -> None:
     """Wait for a job, and print its result. The exit status is 1 unless it succeeds."""
     from pgmstore.cli.results import print_result
+    from pgmstore.cli.running import printing_failure
 
     with open_store() as store:
         job = store.job(id)
-        result = job.result(timeout)
+        with printing_failure(job, json):
+            result = job.result(timeout)
         if output:
             if not hasattr(result, "write"):
                 raise InvalidQueryError("This job's result has no rows to write. Leave out --output.")

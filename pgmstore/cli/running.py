@@ -1,5 +1,7 @@
 """Running an operation for a command: locally on a file, as a job on a stored model."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
@@ -20,6 +22,17 @@ if TYPE_CHECKING:
     from pgmstore.store import Store
 
 Result = TypeVar("Result")
+
+
+@contextmanager
+def printing_failure(job: "Job[Any]", json: bool) -> Iterator[None]:
+    """With --json, print a job that gives no result too, as HTTP does: a program needs its id and its error's code."""
+    try:
+        yield
+    except (PgmstoreError, TimeoutError):
+        if json:
+            print_json(job.view())
+        raise
 
 
 @dataclass(frozen=True)
@@ -98,14 +111,11 @@ class Request(Source):
     def result_of(self, job: "Job[Result]") -> Result:
         """Wait for the job, and say where its answer came from. Ctrl-C cancels it."""
         try:
-            result = self.wait_for(job)
+            with printing_failure(job, self.json):
+                result = self.wait_for(job)
         except KeyboardInterrupt:
             if job.cancel():
                 note(f"Cancelled the job {job.id}.")
-            raise
-        except (PgmstoreError, TimeoutError):
-            if self.json:
-                print_json(job.view())
             raise
         if not self.json:
             note(f"{job.version.ref}, job {job.id}{', from the cache' if job.cached else ''}")

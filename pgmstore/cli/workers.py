@@ -56,7 +56,7 @@ def status(json: Json = False) -> None:
         return say("No worker is running.")
     say()
     rows = [(each.name, each.release, each.started_at, each.seen_at, each.tasks) for each in now.workers]
-    return print_table(("Worker", "Release", "Started", "Last seen", "Tasks"), rows)
+    return print_table(("worker", "release", "started", "last seen", "tasks"), rows)
 
 
 def prune(

@@ -41,6 +41,7 @@ def test_cancel_and_retry():
     job = detach("query", "student")
     assert pgmstore_json("jobs", "cancel", job)["state"] == "cancelled"
     assert "was cancelled" in pgmstore("jobs", "wait", job, status=1).stderr
+    assert pgmstore_json("jobs", "wait", job, status=1)["state"] == "cancelled"
     retry = pgmstore("jobs", "retry", job).stdout.strip()
     pgmstore("jobs", "wait", retry)
     assert pgmstore_json("jobs", "show", retry)["retry_of"] == job
@@ -56,6 +57,8 @@ def test_list_filters_and_pages():
 
     assert listed("--model", "student", "--versions", "1..3", "--state", "Queued") == [second, first]
     assert listed("--author", "ana") == listed("--cursor", second) == [first]
+    assert listed("--model", "student", "--versions", "0..") == [second, first]
+    assert listed("--model", "student", "--versions", "0") == []
     assert listed("--until", "2020-01-01") == []
     assert f"--cursor {second}" in pgmstore("jobs", "list", "--limit", 1).stderr
     pgmstore("jobs", "list", "--model", "student", "--versions", "old", status=2)
