@@ -74,7 +74,7 @@ class SlotPosteriors(Posteriors):
         return dict(zip(variables[name], self._probabilities[variables.first_slots[name] :]))  # noqa: B905
 
     def to_dict(self) -> dict[str, dict[str, float]]:
-        if self._marginals is not self._variables:
+        if not isinstance(self._marginals, Variables):
             return dict(self)
         numbers = iter(self._probabilities.tolist())
         return {name: dict(zip(states, numbers)) for name, states in self._variables.items()}  # noqa: B905
