@@ -9,7 +9,7 @@ from pgmstore.inference.compiled import CompiledEngine
 from pgmstore.inference.engine import Problem, Task
 from pgmstore.inference.exact import ExactEngine, Solution, combine, join_groups
 from pgmstore.inference.pieces import divide
-from pgmstore.inference.solving import QUICK_CELLS
+from pgmstore.inference.solving import QUICK_CELLS, QUICK_SECONDS
 from pgmstore.inference.strategy import Strategy
 from pgmstore.model.evidence import Evidence
 from pgmstore.model.network import Network
@@ -43,13 +43,14 @@ def shares_of(problems: list[Problem], engine: CompiledEngine, budget: Budget) -
         return []
     cost = sum((engine.estimate_cost(*problem, budget) for problem in problems), Estimate(0, 0.0))
     budget.admit(cost)
-    if cost.seconds < SHARE_SECONDS:
+    if cost.seconds < QUICK_SECONDS:
         return []
     distinct = {
         (need.task, bool(need.evidence)): need for problem in problems for need in engine.needs(problem)
     }
     shares = [share for problem in distinct.values() for share in _shares(problem, engine, budget)]
-    return shares if len(shares) > 1 else []
+    work = sum(share.strategy.seconds * len(share.pieces) for share in shares)
+    return shares if len(shares) > 1 and work > SHARE_SECONDS else []
 
 
 def _shares(problem: Problem, engine: CompiledEngine, budget: Budget) -> Iterator[Share]:

@@ -113,7 +113,7 @@ def test_a_running_kernel_stops_when_told():
 )
 def test_pieces_survive_json_and_merge_to_the_whole(operation, monkeypatch):
     monkeypatch.setattr(sharing, "SHARE_SECONDS", 0.002)
-    model, budget = grid(15), Budget(2**19)
+    model, budget = grid(17), Budget(2**21)
     parts = [decode_operation(encode_operation(part)) for part in operation.split(model, budget)]
     assert len(parts) > 2
     merged = operation.merge(model, (part.load(part.dump(part.compute(model, budget))) for part in parts))
