@@ -49,6 +49,11 @@ def test_models(tmp_path):
     assert grade.values[:, 1].tolist() == [0.1, 0.2, 0.7]
     assert len({model, student(), revised}) == len({model.digest, revised.digest}) == 2
     assert TabularCPD("A", 2, [[0.3], [0.7]]) == TabularCPD("A", ["0", "1"], [0.3, 0.7])
+    assert model.cpds[" g"] is model.cpds["G"] and BayesianNetwork([binary(7, [0.5])]).cpds[7].variable == "7"
+    with pytest.raises(KeyError, match="Choose from 'D'"):
+        model.cpds["Grade"]
+    with pytest.raises(TypeError, match="cannot be changed"):
+        model.cpds["G"] = grade
     assert model.variables["L"] == ("0", "1")
     assert set(model.to_networkx().edges) == set(model.edges)
     for kind in (BayesianNetwork, MarkovNetwork):

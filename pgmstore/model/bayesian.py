@@ -16,7 +16,11 @@ from pgmstore.model.frozen import FrozenDict
 from pgmstore.model.network import sketch
 from pgmstore.model.structure import BayesianStructure
 from pgmstore.model.table import require_same_states
-from pgmstore.model.variables import Name, States, Variables
+from pgmstore.model.variables import ByName, Name, States, Variables
+
+
+class _Cpds(ByName[TabularCPD], FrozenDict[str, TabularCPD]):
+    """Each variable's CPD."""
 
 
 class BayesianNetwork(BayesianStructure):
@@ -37,7 +41,7 @@ class BayesianNetwork(BayesianStructure):
                     raise InvalidModelError(f"{parent!r}, a parent of {name!r}, has no CPD.")
                 require_same_states(parent, variables[parent], states, f"The CPD of {name!r}")
         super().__init__(variables, by_name.values(), annotations)
-        vars(self).update(cpds=FrozenDict(by_name), topological_order=_topological_order(by_name))
+        vars(self).update(cpds=_Cpds(by_name), topological_order=_topological_order(by_name))
 
     @classmethod
     def from_edges(

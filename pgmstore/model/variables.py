@@ -11,7 +11,7 @@ from typing import Any, Final, TypeAlias
 import numpy as np
 
 from pgmstore.errors import InvalidModelError, InvalidQueryError, suggest
-from pgmstore.model.frozen import FrozenDict
+from pgmstore.model.frozen import FrozenDict, Value
 
 Name: TypeAlias = str | int
 Names: TypeAlias = Name | Iterable[Name]
@@ -96,6 +96,18 @@ class Variables(FrozenDict[str, tuple[str, ...]]):
     @cached_property
     def _by_loose_name(self) -> dict[str, list[str]]:
         return _group_loosely(self)
+
+
+class ByName(dict[str, Value]):
+    """A dictionary in which `[name]` follows the one rule too, so that `1` finds '1' and 'true' finds 'TRUE'."""
+
+    __slots__ = ()
+
+    def __missing__(self, name: object) -> Value:
+        try:
+            return self[_only_match(as_text(name), _group_loosely(self), self, "name here")]
+        except InvalidQueryError as error:
+            raise KeyError(str(error)) from None
 
 
 def loose(name: str) -> str:

@@ -48,7 +48,7 @@ class RunTending(JobCalls):
             if run.job:
                 self.job(run.job).wait()
             if not (run.job and self.settings.broker_url):
-                self._tend_run(run.schedule, run.due, run.job)
+                self._tend_run(run.schedule, run.due, run.job, watched=True)
             time.sleep(0.05)
             found = schedules.runs_of(self._database, run.schedule, due=run.due)
             if not found:
@@ -56,13 +56,13 @@ class RunTending(JobCalls):
             run = found[0]
         return run
 
-    def _tend_run(self, name: str, due: datetime, job: str | None) -> None:
+    def _tend_run(self, name: str, due: datetime, job: str | None, watched: bool = False) -> None:
         database = self._database
         if (job is None or self._has_ended(job)) and (lease := Lease.take(database, name, due, job)):
             with suppress(NotFoundError):  # the schedule has just been removed
                 schedule = schedules.find(database, name)
                 for run in schedules.runs_of(database, name, due=due):
-                    self._advance(schedule, run, lease)
+                    self._advance(schedule, run, lease, watched)
 
     def _has_ended(self, job: str) -> bool:
         try:
@@ -70,7 +70,7 @@ class RunTending(JobCalls):
         except NotFoundError:
             return True
 
-    def _advance(self, schedule: Schedule, run: ScheduleRun, lease: Lease) -> None:
+    def _advance(self, schedule: Schedule, run: ScheduleRun, lease: Lease, watched: bool) -> None:
         summary, outcome = None, {}
         try:
             if lease.attempt > _MAX_ATTEMPTS:
@@ -94,9 +94,10 @@ class RunTending(JobCalls):
             cause = f"Cannot write the output: {error}." if isinstance(error, OSError) else str(error)
             outcome = {"error_code": getattr(error, "code", "internal"), "error": cause or repr(error)}
             unforeseen = not isinstance(error, PgmstoreError | OSError)
-            _log.error(
-                "The run of %r due at %s failed: %s", run.schedule, run.due, cause, exc_info=unforeseen
-            )
+            if unforeseen or not watched:  # whoever waits for the run is told the cause
+                _log.error(
+                    "The run of %r due at %s failed: %s", run.schedule, run.due, cause, exc_info=unforeseen
+                )
         lease.finish(schedule, summary, **outcome)
         shelf_cleaning.expire_runs(self._database)
 
