@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -18,25 +18,23 @@ from pgmstore.cli.bulk_options import (
     Sheet,
     SourceName,
     SqlText,
-    Targets,
     check_output,
     deliver,
     describe,
     named_cases,
     selected_cases,
 )
-from pgmstore.cli.options import with_option_groups
+from pgmstore.cli.options import Targets, with_option_groups
 from pgmstore.cli.output import print_json, say
 from pgmstore.cli.running import Request
 from pgmstore.cli.source import Source, open_store
 from pgmstore.errors import InvalidModelError, InvalidQueryError
 from pgmstore.model.network import Network
+from pgmstore.operations.base import Result
 from pgmstore.operations.cases import CaseOperation, CaseSet, Sql
 
 if TYPE_CHECKING:
     from pgmstore.jobs.job import Job
-
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)

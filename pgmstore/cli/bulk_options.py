@@ -23,9 +23,6 @@ from pgmstore.operations.table_files import StreamedTable
 
 _ROWS_ON_A_TERMINAL: Final = 20
 
-Targets = Annotated[
-    list[str] | None, typer.Argument(metavar="TARGET", help="The variables to ask about; by default, all.")
-]
 Keep = Annotated[
     list[str] | None,
     typer.Option(metavar="COLUMN", help="Carry this column, and do not use it as evidence. Repeatable."),

@@ -6,9 +6,9 @@ from typing import Annotated, Any
 import typer
 
 from pgmstore.cli.bulk import CaseRequest
-from pgmstore.cli.bulk_options import Keep, Targets, describe_columns, named_cases, selected_cases
+from pgmstore.cli.bulk_options import Keep, describe_columns, named_cases, selected_cases
 from pgmstore.cli.evidence import EvidenceOptions
-from pgmstore.cli.options import with_option_groups
+from pgmstore.cli.options import Targets, with_option_groups
 from pgmstore.cli.output import counted, note, print_json, print_table, printable, say
 from pgmstore.cli.source import is_file
 from pgmstore.operations.impact import Impact

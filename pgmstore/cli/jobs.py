@@ -1,6 +1,5 @@
 """The commands on jobs that are on record."""
 
-import re
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -9,8 +8,9 @@ import msgspec
 import typer
 
 from pgmstore.cli import group
-from pgmstore.cli.options import Author, Json, Memory, TimeLimit, Timeout, parse_end_time, parse_time
-from pgmstore.cli.output import format_time, note, print_json, print_table, printable, say
+from pgmstore.cli.job_filters import Since, Tag, Until, Versions, note_if_pruned, parse_versions
+from pgmstore.cli.options import Author, Json, Memory, TimeLimit, Timeout
+from pgmstore.cli.output import note, print_json, print_table, printable, say
 from pgmstore.cli.replay import replay
 from pgmstore.cli.source import open_store
 from pgmstore.errors import ConflictError, InvalidQueryError
@@ -25,36 +25,20 @@ jobs = group("List, inspect and control jobs.")
 JobId = Annotated[str, typer.Argument(metavar="ID", help="The job's id.")]
 
 
-def parse_versions(text: str) -> tuple[int, int]:
-    """A version's number, or a range such as 12..14. One with no end, as in `12..`, runs to the newest."""
-    from pgmstore.database.references import MAX_NUMBER
-
-    if not (match := re.fullmatch(r"\s*(\d{1,9})\s*(?:(\.\.|-)\s*(\d{1,9})?\s*)?", text)):
-        raise typer.BadParameter(f"{text!r} is not a version's number, or a range such as 12..14.")
-    first, dots, last = match.groups()
-    return int(first), int(last or (MAX_NUMBER if dots else first))
-
-
 @jobs.command("list")
 def list_jobs(
     model: Annotated[
         str | None, typer.Option(metavar="NAME", help="Only those on this model, or on NAME@3 or NAME@ALIAS.")
     ] = None,
-    versions: Annotated[
-        str | None, typer.Option(metavar="RANGE", help="Only those on these versions of it, such as 12..14.")
-    ] = None,
+    versions: Versions = None,
     state: Annotated[
         str | None,
         typer.Option("--state", metavar="STATE", help="queued, running, succeeded, failed or cancelled."),
     ] = None,
     author: Annotated[str | None, typer.Option(metavar="WHO", help="Only this author's.")] = None,
-    tag: Annotated[str | None, typer.Option(metavar="TEXT", help="Only those with this tag.")] = None,
-    since: Annotated[
-        datetime | None, typer.Option(parser=parse_time, metavar="TIME", help="Submitted at or after this.")
-    ] = None,
-    until: Annotated[
-        datetime | None, typer.Option(parser=parse_end_time, metavar="TIME", help="Submitted by this.")
-    ] = None,
+    tag: Tag = None,
+    since: Since = None,
+    until: Until = None,
     replays: Annotated[
         bool | None, typer.Option("--replays/--no-replays", help="Only replays, or only answers given.")
     ] = None,
@@ -67,7 +51,7 @@ def list_jobs(
     with open_store() as store:
         page = store.jobs(
             model,
-            versions=None if versions is None else parse_versions(versions),
+            versions=parse_versions(versions),
             state=wanted,
             author=author,
             tag=tag,
@@ -86,8 +70,7 @@ def list_jobs(
         note("There are no such jobs.")
     if page.next:
         note(f"There are more: add --cursor {page.next}")
-    if page.complete_since:
-        note(f"The record is complete from {format_time(page.complete_since)}. Earlier jobs were pruned.")
+    note_if_pruned(page.complete_since)
     return None
 
 

@@ -57,6 +57,9 @@ def _quantity(text: str, units: Mapping[str, float], expected: str) -> float:
 
 
 Model = Annotated[str, typer.Argument(metavar="MODEL", help="NAME, NAME@3, NAME@ALIAS, or a file.")]
+Targets = Annotated[
+    list[str] | None, typer.Argument(metavar="TARGET", help="The variables to ask about; by default, all.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")]
 AsOf = Annotated[
     datetime | None,

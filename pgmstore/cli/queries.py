@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from pgmstore.cli.evidence import EvidenceOptions
-from pgmstore.cli.options import Engine, with_option_groups
+from pgmstore.cli.options import Engine, Targets, with_option_groups
 from pgmstore.cli.output import counted, note, print_json, printable
 from pgmstore.cli.results import print_result
 from pgmstore.cli.running import Request
@@ -17,10 +17,6 @@ from pgmstore.operations.partition import PartitionFunction
 from pgmstore.operations.probability import Probability
 from pgmstore.operations.sample import Sample
 from pgmstore.operations.value_of_information import ValueOfInformation
-
-Targets = Annotated[
-    list[str] | None, typer.Argument(metavar="TARGET", help="The variables to ask about; by default, all.")
-]
 
 
 @with_option_groups

@@ -1,13 +1,13 @@
 """Asking old questions again."""
 
-from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from pgmstore.cli.options import AsOf, Author, Json, Timeout, parse_end_time, parse_time
-from pgmstore.cli.output import counted, format_time, note, print_json, printable, say
+from pgmstore.cli.job_filters import Since, Tag, Until, Versions, note_if_pruned, parse_versions
+from pgmstore.cli.options import AsOf, Author, Json, Timeout
+from pgmstore.cli.output import counted, note, print_json, printable, say
 from pgmstore.cli.source import Source, open_store
 
 if TYPE_CHECKING:
@@ -20,9 +20,7 @@ def replay(
     model: Annotated[
         str | None, typer.Option(metavar="NAME", help="Review the answers of this model, or of NAME@3.")
     ] = None,
-    versions: Annotated[
-        str | None, typer.Option(metavar="RANGE", help="Only those of these versions, such as 12..14.")
-    ] = None,
+    versions: Versions = None,
     against: Annotated[
         str | None,
         typer.Option(metavar="MODEL", help="The model whose answers are right: a reference or a file."),
@@ -33,13 +31,9 @@ def replay(
             "--output", "-o", metavar="FILE", help="Write a row per answer: .csv, .tsv or .parquet."
         ),
     ] = None,
-    tag: Annotated[str | None, typer.Option(metavar="TEXT", help="Only the jobs with this tag.")] = None,
-    since: Annotated[
-        datetime | None, typer.Option(parser=parse_time, metavar="TIME", help="Submitted at or after this.")
-    ] = None,
-    until: Annotated[
-        datetime | None, typer.Option(parser=parse_end_time, metavar="TIME", help="Submitted by this.")
-    ] = None,
+    tag: Tag = None,
+    since: Since = None,
+    until: Until = None,
     as_of: AsOf = None,
     author: Author = None,
     timeout: Timeout = None,
@@ -49,8 +43,6 @@ def replay(
 
     With an ID, the exit status is 1 if the answer differs. Replays never count as answers given.
     """
-    from pgmstore.cli.jobs import parse_versions
-
     if id is not None and not any((model, versions, against, output, tag, since, until, as_of)):
         with open_store() as store:
             checked = store.replay(id, author, timeout)
@@ -58,15 +50,14 @@ def replay(
         raise typer.Exit(1 if checked.same is False else 0)
     if id is not None or model is None or against is None:
         raise typer.BadParameter("Give either a job's ID alone, or --model and --against.")
-    numbers = None if versions is None else parse_versions(versions)
+    numbers = parse_versions(versions)
     name, network = Source(against, as_of).open()
     with open_store() as store:
         review = store.replay_answers(
             model, network, output, versions=numbers, tag=tag, since=since, until=until
         )
     print_json(review) if json else _print_review(review, name, output)
-    if review.complete_since:
-        note(f"The record is complete from {format_time(review.complete_since)}. Earlier jobs were pruned.")
+    note_if_pruned(review.complete_since)
 
 
 def _print_replay(checked: "Replay") -> None:

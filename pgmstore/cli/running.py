@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from msgspec.structs import asdict
@@ -15,13 +15,11 @@ from pgmstore.cli.source import Source, note_instant, open_store
 from pgmstore.errors import PgmstoreError
 from pgmstore.inference.budget import format_bytes
 from pgmstore.operations import estimate, run
-from pgmstore.operations.base import Operation
+from pgmstore.operations.base import Operation, Result
 
 if TYPE_CHECKING:
     from pgmstore.jobs.job import Job
     from pgmstore.store import Store
-
-Result = TypeVar("Result")
 
 
 @contextmanager

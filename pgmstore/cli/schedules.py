@@ -13,13 +13,12 @@ from pgmstore.cli.bulk_options import (
     Output,
     SourceName,
     SqlText,
-    Targets,
     check_output,
     deliver,
     describe,
     selected_cases,
 )
-from pgmstore.cli.options import Author, Json, Memory, TimeLimit, with_option_groups
+from pgmstore.cli.options import Author, Json, Memory, Targets, TimeLimit, with_option_groups
 from pgmstore.cli.output import note, print_json, print_table, printable, say
 from pgmstore.cli.source import Source, is_file, open_store
 from pgmstore.errors import error_from_code

@@ -2,15 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from importlib import import_module
 from typing import Any, Final, TypeVar
 
-import msgspec
 import sqlalchemy as sa
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 
 from pgmstore.database.connection import Database
+from pgmstore.database.statements import JsonList, upsert
 
 Item = TypeVar("Item")
 
@@ -20,19 +19,11 @@ _BRIEF: Final = "SELECT set_config('idle_in_transaction_session_timeout', '10s',
 _NO_FLUSH: Final = "set_config('synchronous_commit', 'off', true)"
 
 
-class _Json(sa.TypeDecorator[Any]):
-    impl = sa.Text
-    cache_ok = True
-
-    def process_bind_param(self, value: Any, dialect: sa.Dialect) -> str:
-        return msgspec.json.encode(value).decode()
-
-
 class _Given(sa.TableClause):
     inherit_cache = True
 
     def parameter(self, compiler: SQLCompiler) -> str:
-        return compiler.process(sa.bindparam(self.name, type_=_Json()))
+        return compiler.process(sa.bindparam(self.name, type_=JsonList()))
 
 
 @compiles(_Given, "postgresql")
@@ -76,9 +67,9 @@ def insert_given(
     table: sa.Table, rows: sa.FromClause, dialect: str = "", where: Any = _ALWAYS, **fixed: Any
 ) -> Any:
     """An INSERT of those rows, with the `fixed` values in each. With a dialect it has `on_conflict_...`."""
-    insert = import_module(f"sqlalchemy.dialects.{dialect}").insert if dialect else sa.insert
+    insert = upsert(dialect, table) if dialect else table.insert()
     select = sa.select(*rows.c, *fixed.values()).where(where)
-    return insert(table).from_select([*rows.c.keys(), *fixed], select)
+    return insert.from_select([*rows.c.keys(), *fixed], select)
 
 
 def parameters(table: sa.Table, *names: str) -> dict[str, Any]:
@@ -86,9 +77,9 @@ def parameters(table: sa.Table, *names: str) -> dict[str, Any]:
     return {name: sa.bindparam(name, type_=table.c[name].type) for name in names}
 
 
-def slices(items: Sequence[Item]) -> Iterator[Sequence[Item]]:
+def slices(items: Sequence[Item], size: int = _SLICE) -> Iterator[Sequence[Item]]:
     """Runs that are short enough for one statement."""
-    return (items[start : start + _SLICE] for start in range(0, len(items), _SLICE))
+    return (items[start : start + size] for start in range(0, len(items), size))
 
 
 @contextmanager

@@ -5,27 +5,25 @@ import os
 import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
+from datetime import datetime
 from pathlib import Path
 from typing import Any, Final, TypeVar
 
 import msgspec
-from sqlalchemy import Connection, exc
+from sqlalchemy import Connection, exc, select
 
 from pgmstore.database import forks, revisions
 from pgmstore.database.engines import describe_url, driver_options, parse_url
 from pgmstore.database.pools import shared_pool
-from pgmstore.database.statements import Prepared
+from pgmstore.database.statements import Prepared, now
 from pgmstore.errors import InvalidQueryError, NotFoundError, UnavailableError
 
 Checkout = TypeVar("Checkout")
 
+_CLOCK: Final = Prepared(select(now()))
 _MIGRATION_LOCK: Final = int.from_bytes(b"pgmstore")
-_POSTGRESQL_REFUSALS: Final = (
-    "42501",
-    "25006",
-    "25P03",
-    "3F000",
-)  # no right, read-only, idle too long, no schema
+# No right, read-only, idle too long, no schema.
+_POSTGRESQL_REFUSALS: Final = ("42501", "25006", "25P03", "3F000")
 _POSTGRESQL_NO_TABLE: Final = "42P01"
 
 
@@ -83,6 +81,11 @@ class Database:
             return self._run(statement, parameters)
         except exc.SQLAlchemyError as error:
             raise self._explained(error) from error.__cause__
+
+    def clock(self) -> datetime:
+        """The time by the database's clock, which is the one that dates the rows."""
+        time: datetime = self.fetch(_CLOCK)[0][0]
+        return time
 
     def connect(self) -> Any:
         """A driver's connection in autocommit, outside the pool, for the caller to close."""

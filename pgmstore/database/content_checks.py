@@ -1,13 +1,14 @@
 """Recomputing the digests of stored variables, tables and annotations from their rows."""
 
 import hashlib
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from typing import Any, Final
 
 import sqlalchemy as sa
 
 from pgmstore.database import content
+from pgmstore.database.batches import slices
 from pgmstore.database.content import Variable, annotations, grouped, scopes, states, tables, variables
 from pgmstore.database.statements import among
 from pgmstore.model.pairing import strides
@@ -27,7 +28,7 @@ class CheckedContent:
         self.annotations: set[str] = set()
 
     def check_variables(self, ids: Collection[int]) -> None:
-        for batch in _batches(id_ for id_ in ids if id_ not in self.variables):
+        for batch in slices([id_ for id_ in ids if id_ not in self.variables], _BATCH):
             rows_of = self._parts(states, batch)
             for id_, digest, name in self._rows(variables, batch):
                 rows = rows_of.get(id_, [])
@@ -36,7 +37,7 @@ class CheckedContent:
                     self.variables[id_], self.variable_digests[id_] = variable, digest
 
     def check_tables(self, ids: Collection[int]) -> None:
-        for batch in _batches(id_ for id_ in ids if id_ not in self.table_digests):
+        for batch in slices([id_ for id_ in ids if id_ not in self.table_digests], _BATCH):
             rows_of = self._parts(scopes, batch)
             self.check_variables({row[1] for rows in rows_of.values() for row in rows})
             for id_, digest, kind, cells in self._rows(tables, batch):
@@ -50,7 +51,7 @@ class CheckedContent:
                         self.table_digests[id_] = digest
 
     def check_annotations(self, digests: Collection[str]) -> None:
-        for batch in _batches(digest for digest in digests if digest not in self.annotations):
+        for batch in slices([digest for digest in digests if digest not in self.annotations], _BATCH):
             for digest, text in self._rows(annotations, batch):
                 if isinstance(text, str) and hashlib.sha256(text.encode()).hexdigest() == digest:
                     self.annotations.add(digest)
@@ -66,15 +67,10 @@ class CheckedContent:
         self.check_annotations(keys[2])
         return sum(map(len, keys)) - len(self.variables) - len(self.table_digests) - len(self.annotations)
 
-    def _rows(self, holder: sa.Table, keys: list[Any]) -> Iterable[Any]:
+    def _rows(self, holder: sa.Table, keys: Sequence[Any]) -> Iterable[Any]:
         query = sa.select(holder).where(among(holder.c[0], keys)).order_by(*holder.primary_key)
         return self._connection.execute(query)
 
-    def _parts(self, holder: sa.Table, ids: list[Any]) -> dict[int, list[Any]]:
+    def _parts(self, holder: sa.Table, ids: Sequence[Any]) -> dict[int, list[Any]]:
         """The states of each variable, or the scope of each table."""
         return grouped((row[0], row[1:]) for row in self._rows(holder, ids))
-
-
-def _batches(keys: Iterable[Any]) -> Iterator[list[Any]]:
-    listed = list(keys)
-    return (listed[start : start + _BATCH] for start in range(0, len(listed), _BATCH))

@@ -8,17 +8,11 @@ from typing import Any, Final
 
 import sqlalchemy as sa
 
-from pgmstore.database.schema import RowId, UtcTime, metadata
+from pgmstore.database.schema import RowId, UtcTime, metadata, partial_index
 from pgmstore.database.versions import versions
 
 Code: Final = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
 """Hexadecimal text, which is compared byte by byte."""
-
-
-def _partial_index(name: str, *columns: str, where: str, unique: bool = False) -> sa.Index:
-    return sa.Index(
-        name, *columns, unique=unique, postgresql_where=sa.text(where), sqlite_where=sa.text(where)
-    )
 
 
 results: Final = sa.Table(
@@ -73,11 +67,11 @@ tasks: Final = sa.Table(
         name="state",
     ),
     sa.CheckConstraint("state <> 'running' OR worker IS NOT NULL AND expires_at IS NOT NULL", name="lease"),
-    _partial_index("pgm_tasks_live_index", "share", where="finished_at IS NULL", unique=True),
-    _partial_index("pgm_tasks_queue_index", "rank", "id", where="state = 'queued'"),
-    _partial_index("pgm_tasks_expiry_index", "expires_at", where="expires_at IS NOT NULL"),
-    _partial_index("pgm_tasks_parts_index", "parent", "position", where="parent IS NOT NULL"),
-    _partial_index("pgm_tasks_failed_index", "id", where="state = 'failed'"),
+    partial_index("pgm_tasks_live_index", "share", where="finished_at IS NULL", unique=True),
+    partial_index("pgm_tasks_queue_index", "rank", "id", where="state = 'queued'"),
+    partial_index("pgm_tasks_expiry_index", "expires_at", where="expires_at IS NOT NULL"),
+    partial_index("pgm_tasks_parts_index", "parent", "position", where="parent IS NOT NULL"),
+    partial_index("pgm_tasks_failed_index", "id", where="state = 'failed'"),
     sqlite_autoincrement=True,  # never the id of a pruned task, which a handle on a job may still hold
 )
 
@@ -120,9 +114,9 @@ jobs: Final = sa.Table(
     sa.Index(None, "model", "id"),
     sa.Index(None, "model", "version", "id"),
     sa.Index(None, "author", "id"),
-    _partial_index("pgm_jobs_tag_index", "tag", "id", where="tag IS NOT NULL"),
-    _partial_index("pgm_jobs_task_index", "task", where="task IS NOT NULL"),
-    _partial_index("pgm_jobs_cancelled_index", "id", where="cancelled_at IS NOT NULL"),
+    partial_index("pgm_jobs_tag_index", "tag", "id", where="tag IS NOT NULL"),
+    partial_index("pgm_jobs_task_index", "task", where="task IS NOT NULL"),
+    partial_index("pgm_jobs_cancelled_index", "id", where="cancelled_at IS NOT NULL"),
 )
 
 idempotency_keys: Final = sa.Table(

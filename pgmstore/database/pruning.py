@@ -26,12 +26,6 @@ _AWAITING_MERGE: Final = sa.select(tasks.c.key).where(
 )
 
 
-def time_ago(database: Database, seconds: float) -> datetime:
-    """By the database's clock, which is the one that dated the rows."""
-    with database.read() as connection:
-        return connection.execute(sa.select(now(-seconds))).scalar_one()
-
-
 def given_since(time: datetime) -> sa.ColumnElement[bool]:
     """Whether a result has answered a job from the cache since a time."""
     hits = sa.select(jobs.c.key).where(jobs.c.submitted_at >= time, jobs.c.task.is_(None))

@@ -12,7 +12,7 @@ import sqlalchemy as sa
 
 from pgmstore.database.connection import Database
 from pgmstore.database.references import checked_name
-from pgmstore.database.schema import UtcTime, metadata
+from pgmstore.database.schema import UtcTime, metadata, partial_index
 from pgmstore.database.statements import Prepared, insert_new, now
 from pgmstore.errors import ConflictError, NotFoundError, suggest
 from pgmstore.operations.bulk_result import BulkSummary
@@ -59,13 +59,7 @@ runs: Final = sa.Table(
     sa.CheckConstraint("state IN ('running', 'succeeded', 'failed')", "state"),
     sa.CheckConstraint("(state = 'running') = (finished_at IS NULL)", "finished"),
     sa.CheckConstraint("(state = 'failed') = (error IS NOT NULL)", "error"),
-    sa.Index(
-        "pgm_schedule_runs_unfinished",
-        "schedule",
-        unique=True,
-        postgresql_where=sa.text("finished_at IS NULL"),
-        sqlite_where=sa.text("finished_at IS NULL"),
-    ),
+    partial_index("pgm_schedule_runs_unfinished", "schedule", where="finished_at IS NULL", unique=True),
 )
 
 
@@ -111,7 +105,6 @@ class ScheduleRun(msgspec.Struct, frozen=True):
 
 
 _UNFINISHED: Final = runs.c.finished_at.is_(None)
-_CLOCK: Final = Prepared(sa.select(now()))
 _DUE: Final = Prepared(
     sa.select(schedules.c.name, schedules.c.cron, schedules.c.timezone, schedules.c.next_due, now()).where(
         schedules.c.next_due <= now(),
@@ -122,10 +115,6 @@ _DUE: Final = Prepared(
 _UNATTENDED: Final = Prepared(
     sa.select(runs.c.schedule, runs.c.due, runs.c.job).where(_UNFINISHED, runs.c.leased_until <= now())
 )
-
-
-def clock(database: Database) -> datetime:
-    return database.fetch(_CLOCK)[0][0]  # type: ignore[no-any-return]
 
 
 def add(database: Database, name: str, replace: bool, **values: Any) -> None:
@@ -188,7 +177,7 @@ def fire(database: Database, name: str, first_due: datetime, due: datetime, next
 
 def start_now(database: Database, name: str) -> datetime:
     """Start a run outside the timetable, and return its due time."""
-    due = clock(database)
+    due = database.clock()
     with database.write() as connection:
         if not _start(connection, name, due):
             raise ConflictError(f"A run of {name!r} is still going.")

@@ -11,6 +11,7 @@ from typing import Any, Final
 
 import sqlalchemy as sa
 
+from pgmstore.database.batches import slices
 from pgmstore.database.blobs import blobs, names_in, with_links
 from pgmstore.database.case_sets import IS_NEWEST, case_sets
 from pgmstore.database.connection import Database
@@ -62,10 +63,9 @@ def prune_blobs(database: Database, before: datetime, with_jobs: bool, dry_run: 
         old = sa.select(blobs.c.name).where(blobs.c.put_at < before).order_by(blobs.c.links == "")
         spare = [name for name in connection.scalars(old) if name not in needed]
     if not dry_run:  # lists go first, so that one that is there is whole
-        for start in range(0, len(spare), _BATCH):
+        for some in slices(spare, _BATCH):
             with database.write() as connection:
-                some = among(blobs.c.name, spare[start : start + _BATCH])
-                connection.execute(blobs.delete().where(some, blobs.c.put_at < before))
+                connection.execute(blobs.delete().where(among(blobs.c.name, some), blobs.c.put_at < before))
     return len(spare)
 
 

@@ -1,6 +1,5 @@
 """Pieces of SQL that the two databases spell differently, and statements that are compiled only once."""
 
-import re
 from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime, timedelta
 from importlib import import_module
@@ -24,8 +23,10 @@ from sqlalchemy.sql.functions import FunctionElement
 
 from pgmstore.database.schema import UtcTime
 from pgmstore.errors import InvalidQueryError
+from pgmstore.model.variables import UNSTORABLE
+from pgmstore.settings import default_author
 
-_UNSTORABLE: Final = re.compile("[\0\ud800-\udfff]")
+MAX_AUTHOR: Final = 200
 
 
 class _Now(FunctionElement[datetime]):
@@ -53,7 +54,9 @@ def sqlite_now(seconds: float) -> str:
     return (datetime.now(UTC) + timedelta(seconds=seconds)).strftime("%Y-%m-%d %H:%M:%S.%f")
 
 
-class _JsonList(TypeDecorator[Iterable[Any]]):
+class JsonList(TypeDecorator[Iterable[Any]]):
+    """Any number of values as one parameter."""
+
     impl = Text
     cache_ok = True
 
@@ -81,8 +84,8 @@ def _among_on_sqlite(element: _Among, compiler: SQLCompiler, **options: Any) -> 
 def among(column: ColumnElement[Any], values: Iterable[int] | Iterable[str] | str) -> ColumnElement[bool]:
     """`column IN values` with one parameter, however many they are. A string names that parameter."""
     if isinstance(values, str):
-        return _Among(column, bindparam(values, type_=_JsonList()))
-    return _Among(column, bindparam(None, list(values), type_=_JsonList()))
+        return _Among(column, bindparam(values, type_=JsonList()))
+    return _Among(column, bindparam(None, list(values), type_=JsonList()))
 
 
 class _JsonArray(FunctionElement[str]):
@@ -107,14 +110,14 @@ def json_array(
     return _JsonArray(select(column.label("item")).where(where).order_by(order).scalar_subquery())
 
 
-def upsert(connection: Connection, table: Table) -> Any:
+def upsert(dialect: str, table: Table) -> Any:
     """An INSERT that has the `on_conflict_...` methods."""
-    return import_module(f"sqlalchemy.dialects.{connection.dialect.name}").insert(table)
+    return import_module(f"sqlalchemy.dialects.{dialect}").insert(table)
 
 
 def insert_new(connection: Connection, table: Table) -> Any:
     """An INSERT that skips rows whose key is taken."""
-    return upsert(connection, table).on_conflict_do_nothing()
+    return upsert(connection.dialect.name, table).on_conflict_do_nothing()
 
 
 def insert_rows(connection: Connection, table: Table, rows: Sequence[Sequence[Any]]) -> None:
@@ -130,9 +133,14 @@ def checked_text(text: object, what: str, limit: int) -> str:
         raise InvalidQueryError(f"The {what} must be text, not {type(text).__name__}.")
     if len(text) > limit:
         raise InvalidQueryError(f"The {what} has {len(text):,} characters, and the limit is {limit:,}.")
-    if _UNSTORABLE.search(text):
+    if UNSTORABLE.search(text):
         raise InvalidQueryError(f"The {what} must be Unicode text without NUL characters.")
     return text
+
+
+def checked_author(author: str | None) -> str:
+    """Who to put on record: the author that a call names, or else the default one."""
+    return checked_text(author or default_author(), "author", MAX_AUTHOR)
 
 
 class _Compiled(NamedTuple):

@@ -13,7 +13,7 @@ import msgspec
 import sqlalchemy as sa
 
 from pgmstore.database.connection import Database
-from pgmstore.database.schema import UtcTime, metadata
+from pgmstore.database.schema import UtcTime, metadata, partial_index
 from pgmstore.database.statements import Prepared, insert_new, now
 from pgmstore.errors import ConflictError
 
@@ -33,13 +33,7 @@ tokens: Final = sa.Table(
     sa.Column("expires_at", UtcTime),
     sa.Column("revoked_at", UtcTime),
     sa.CheckConstraint("role IN ('read', 'submit', 'write', 'admin')", "role"),
-    sa.Index(
-        "pgm_tokens_unrevoked",
-        "name",
-        unique=True,
-        postgresql_where=sa.text("revoked_at IS NULL"),
-        sqlite_where=sa.text("revoked_at IS NULL"),
-    ),
+    partial_index("pgm_tokens_unrevoked", "name", where="revoked_at IS NULL", unique=True),
 )
 
 sessions: Final = sa.Table(

@@ -87,7 +87,7 @@ def report_alive(database: Database, name: str, seconds: float) -> None:
     fresh = {"release": __version__, "seen_at": now(), "expires_at": now(seconds)}
     dead = sa.select(workers.c.name).where(~_IS_ALIVE).with_for_update(skip_locked=True).correlate(None)
     with database.write() as connection:
-        insert = upsert(connection, workers).values(name=name, started_at=now(), **fresh)
+        insert = upsert(connection.dialect.name, workers).values(name=name, started_at=now(), **fresh)
         connection.execute(insert.on_conflict_do_update(index_elements=["name"], set_=fresh))
         connection.execute(workers.delete().where(workers.c.name.in_(dead)))
 

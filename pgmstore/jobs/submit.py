@@ -11,6 +11,7 @@ from sqlalchemy.exc import IntegrityError
 from pgmstore import __version__
 from pgmstore.database.job_records import Ending
 from pgmstore.database.results import read_result, read_results
+from pgmstore.database.statements import checked_author
 from pgmstore.database.submissions import (
     Idempotency,
     NewJob,
@@ -27,7 +28,6 @@ from pgmstore.jobs.keys import NoSuchJobError, job_ids_from, new_job_ids, result
 from pgmstore.jobs.terms import Terms
 from pgmstore.operations import KINDS, encode_operation
 from pgmstore.operations.base import Operation, Result
-from pgmstore.settings import default_author
 
 MAX_OPERATIONS: Final = 1_000_000
 MAX_OPERATION_BYTES: Final = 16 * 2**20
@@ -125,7 +125,7 @@ def enqueue(
         for job, tag, (operation, encoded, engine, key) in zip(ids, tags, requests, strict=True)
     ]
     submission = Submission(
-        author=terms.author or default_author(),
+        author=checked_author(terms.author),
         reference=_as_typed(ref),
         model=version.name,
         version=version.number,

@@ -6,7 +6,7 @@ from typing import Final, TypedDict
 
 import msgspec
 
-from pgmstore.database.statements import checked_text
+from pgmstore.database.statements import checked_author, checked_text
 from pgmstore.errors import InvalidQueryError
 from pgmstore.inference.budget import Budget
 
@@ -57,7 +57,7 @@ class Terms(msgspec.Struct, kw_only=True):
                 f"priority must be a whole number from -{MAX_PRIORITY} to {MAX_PRIORITY}, not {self.priority!r}."
             )
         if self.author is not None:
-            checked_text(self.author, "author", MAX_LABEL)
+            checked_author(self.author)
         if self.replay_of is not None:
             checked_text(self.replay_of, "id of the job to replay", MAX_LABEL)
         key = self.idempotency_key

@@ -15,7 +15,7 @@ from pgmstore.model.network import Network
 from pgmstore.model.variables import Variables, as_texts, repeated
 from pgmstore.operations.base import Operation
 from pgmstore.operations.bulk_result import BulkResult, BulkSummary, Tally
-from pgmstore.operations.cases import CaseFile, CaseOperation, Cases, CaseSet, Sql, StoredCases, is_file
+from pgmstore.operations.cases import CaseOperation, Cases, StoredCases, is_file
 from pgmstore.operations.map import MAP
 from pgmstore.operations.marginals import Marginals
 from pgmstore.operations.probability import Probability
@@ -25,7 +25,6 @@ if TYPE_CHECKING:
     from pgmstore.tables.columns import Columns
     from pgmstore.tables.stream import Stream
 
-__all__ = ["Bulk", "CaseFile", "CaseSet", "Sql"]
 
 Question: TypeAlias = Marginals | MAP | Probability
 
@@ -56,7 +55,7 @@ class Bulk(CaseOperation[BulkResult], frozen=True, tag="bulk"):
         return self.replace(operation=self.operation.resolve(variables), keep=sorted(set(self.keep)))
 
     def engine_revision(self) -> str:
-        return f"bulk/1+{self.operation.engine_revision()}"
+        return bulk_revision(self.operation)
 
     def question(self, variables: Variables) -> Question:
         """`operation` with exact names. Unlike `resolve`, this allows an engine that is a class."""
@@ -127,6 +126,11 @@ class Bulk(CaseOperation[BulkResult], frozen=True, tag="bulk"):
 
     def load(self, data: dict[str, Any]) -> BulkResult:
         return stored_result(msgspec.convert(data, BulkSummary), self.shelf)
+
+
+def bulk_revision(question: Question) -> str:
+    """The engine revision of a bulk query and of its chunks."""
+    return f"bulk/1+{question.engine_revision()}"
 
 
 def stored_result(summary: BulkSummary, shelf: Shelf) -> BulkResult:

@@ -14,7 +14,7 @@ import pyarrow as pa
 from pgmstore.errors import InvalidQueryError
 from pgmstore.inference.budget import Budget, Estimate
 from pgmstore.model.network import Network
-from pgmstore.operations.bulk import Bulk, Question, answer_columns, summarize
+from pgmstore.operations.bulk import Bulk, Question, answer_columns, bulk_revision, summarize
 from pgmstore.operations.bulk_result import BulkSummary, Tally
 from pgmstore.operations.bulk_scorer import Scorer
 from pgmstore.operations.cases import BlobName
@@ -40,7 +40,7 @@ class BulkChunk(ShelvedOperation[ChunkResult], frozen=True, tag="bulk_chunk"):
     rows: int
 
     def engine_revision(self) -> str:
-        return f"bulk/1+{self.operation.engine_revision()}"
+        return bulk_revision(self.operation)
 
     def size(self) -> int:
         return self.rows

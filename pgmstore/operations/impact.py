@@ -24,16 +24,16 @@ if TYPE_CHECKING:
     from pgmstore.tables.stream import Stream
 
 
-class StoredModel(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class ModelBlob(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """A model that is no version in the store, by content."""
 
     blob: BlobName
 
 
 if TYPE_CHECKING:
-    Other: TypeAlias = Network | str | StoredModel
+    Other: TypeAlias = Network | str | ModelBlob
 else:
-    Other = str | StoredModel
+    Other = str | ModelBlob
 
 
 class Impact(CaseOperation[ImpactResult], frozen=True, tag="impact"):
@@ -50,7 +50,7 @@ class Impact(CaseOperation[ImpactResult], frozen=True, tag="impact"):
     keep: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        if not isinstance(self.new, Network | str | StoredModel):
+        if not isinstance(self.new, Network | str | ModelBlob):
             raise InvalidQueryError(f"Impact compares with a model or a reference, not with {self.new!r}.")
         force_setattr(self, "targets", as_texts(self.targets))
         force_setattr(self, "evidence", tidy_findings(self.evidence))
@@ -73,13 +73,13 @@ class Impact(CaseOperation[ImpactResult], frozen=True, tag="impact"):
         elif isinstance(new, Network):
             from pgmstore.formats import serialize
 
-            new = StoredModel(shelf.put(serialize(new, "json")))
+            new = ModelBlob(shelf.put(serialize(new, "json")))
         pinned = self.unpack(shelf).replace(new=new)
         pinned.question(variables)
         return CaseOperation.pack(pinned, variables, shelf)
 
     def new_model(self) -> Network:
-        if isinstance(self.new, StoredModel):
+        if isinstance(self.new, ModelBlob):
             from pgmstore.formats import parse
 
             if "model" not in vars(self):

@@ -15,7 +15,7 @@ from pgmstore.operations.bulk_scorer import Scorer
 from pgmstore.operations.cases import StoredCases
 from pgmstore.operations.impact import Impact, ImpactPart
 from pgmstore.operations.impact_result import ImpactResult
-from pgmstore.operations.impact_shifts import Posteriors, compare
+from pgmstore.operations.impact_shifts import CasePosteriors, compare
 from pgmstore.operations.marginals import Marginals
 from pgmstore.tables.snapshot import Snapshot
 from pgmstore.tables.states import BLANK, read_states
@@ -33,11 +33,11 @@ class _Side:
         self.columns = impact.columns(stream, self.variables)
         self.scorer = Scorer(model, question, self.columns.observed, budget)
 
-    def answer(self, cases: pa.RecordBatch) -> tuple[Posteriors, dict[str, np.ndarray]]:
+    def answer(self, cases: pa.RecordBatch) -> tuple[CasePosteriors, dict[str, np.ndarray]]:
         """The posteriors, and in which cases each variable is observed."""
         states = read_states(cases, self.columns.evidence, self.variables)
         answers = self.scorer.answer(states)
-        posteriors = Posteriors(
+        posteriors = CasePosteriors(
             self.targets, answers.values, answers.failed(), lambda case: answers.errors[case].as_py()
         )
         return posteriors, dict(zip(self.columns.observed, states.values != BLANK, strict=True))
@@ -100,11 +100,11 @@ def _sides(impact: Impact, old: Network, stream: Stream, budget: Budget) -> list
     return [_Side(impact, question, model, stream, budget) for model in (old, impact.new_model())]
 
 
-def _posteriors(model: Network, question: Marginals, budget: Budget) -> Posteriors:
+def _posteriors(model: Network, question: Marginals, budget: Budget) -> CasePosteriors:
     marginals = question.compute(model, budget)
     targets = model.variables.select(as_texts(question.targets))
     values = np.array([marginals[name][state] for name, state in targets.pairs])
-    return Posteriors(targets, values[:, None], np.zeros(1, bool), str)
+    return CasePosteriors(targets, values[:, None], np.zeros(1, bool), str)
 
 
 def _cells(cases: pa.RecordBatch, case: int) -> dict[str, str]:

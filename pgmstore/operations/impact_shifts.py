@@ -13,7 +13,7 @@ ROUNDING: Final = 1e-12
 """Probabilities that differ by less are the same: two models of one distribution must show no impact."""
 
 
-class Posteriors(NamedTuple):
+class CasePosteriors(NamedTuple):
     """One model's answers. `values` has a row per state of each of `targets`, and a column per case."""
 
     targets: Variables
@@ -35,7 +35,9 @@ class Posteriors(NamedTuple):
 class _Movement:
     """One target's posteriors on both sides. Its shift is zero in the cases that are not `compared`."""
 
-    def __init__(self, name: str, old: Posteriors, new: Posteriors, compared: NDArray[np.bool_]) -> None:
+    def __init__(
+        self, name: str, old: CasePosteriors, new: CasePosteriors, compared: NDArray[np.bool_]
+    ) -> None:
         self.name, self.compared = name, compared
         self.states = tuple(dict.fromkeys(old.targets[name] + new.targets[name]))
         self.old, self.new = old.of(name, self.states), new.of(name, self.states)
@@ -68,8 +70,8 @@ class _Movement:
 
 
 def compare(
-    old: Posteriors,
-    new: Posteriors,
+    old: CasePosteriors,
+    new: CasePosteriors,
     observed: Mapping[str, NDArray[np.bool_]],
     cells: Callable[[int], dict[str, str]] | None,
 ) -> ImpactResult:

@@ -16,11 +16,11 @@ Reader: TypeAlias = Callable[[], tuple["pa.Schema", Iterable["pa.RecordBatch"]]]
 def write_table(path: str | PathLike[str], schema: "pa.Schema", batches: Iterable["pa.RecordBatch"]) -> None:
     """Write CSV, TSV or Parquet, maybe gzipped, as the name says. The file appears whole or not at all."""
     from pgmstore.formats.files import atomic_write
-    from pgmstore.tables.writing import format_of, write_batches
+    from pgmstore.tables.writing import format_of, serialize_batches
 
     format = format_of(fspath(path))
     with atomic_write(path) as file:
-        write_batches(file, format, schema, batches)
+        file.writelines(serialize_batches(format, schema, batches))
 
 
 class StreamedTable(Tabular):

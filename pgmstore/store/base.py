@@ -7,13 +7,12 @@ from pgmstore.database import commits
 from pgmstore.database.catalog import Catalog
 from pgmstore.database.connection import Database
 from pgmstore.database.references import checked_name
-from pgmstore.database.statements import checked_text
+from pgmstore.database.statements import MAX_AUTHOR, checked_author, checked_text
 from pgmstore.database.versions import Version
 from pgmstore.errors import InvalidModelError, InvalidQueryError
 from pgmstore.model.network import Network
-from pgmstore.settings import Settings, default_author
+from pgmstore.settings import Settings
 
-MAX_AUTHOR: Final = 200
 MAX_MESSAGE: Final = 10_000
 
 
@@ -75,9 +74,7 @@ class StoreBase:
 
 def signature(author: str | None, message: str) -> tuple[str, str]:
     """The author and the message for an entry in a model's history."""
-    return checked_text(author or default_author(), "author", MAX_AUTHOR), checked_text(
-        message, "message", MAX_MESSAGE
-    )
+    return checked_author(author), checked_text(message, "message", MAX_MESSAGE)
 
 
 def checked_number(number: int | None, what: str) -> int | None:

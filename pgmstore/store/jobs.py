@@ -7,14 +7,14 @@ from typing import Any, Final, Unpack
 
 from pgmstore.database.job_records import STATES, JobFilter, JobPage, State, read_page
 from pgmstore.database.references import MAX_NUMBER, Reference
-from pgmstore.database.statements import checked_text
+from pgmstore.database.statements import checked_author
 from pgmstore.database.versions import Version
 from pgmstore.errors import InvalidQueryError, suggest
 from pgmstore.jobs import submit
 from pgmstore.jobs.hub import Hub
 from pgmstore.jobs.job import Job, find_jobs, require_ended
 from pgmstore.jobs.keys import NoSuchJobError, is_job_id
-from pgmstore.jobs.terms import MAX_LABEL, Options, Terms, checked_tag
+from pgmstore.jobs.terms import Options, Terms, checked_tag
 from pgmstore.operations.base import Operation, Result
 from pgmstore.store.cases import CaseCalls
 
@@ -108,7 +108,7 @@ class JobCalls(CaseCalls):
             raise InvalidQueryError("The cursor must be the `next` of an earlier page.")
         if not self._database.exists:
             return JobPage([], None, None)
-        author = author and checked_text(author, "author", MAX_LABEL)
+        author = author and checked_author(author)
         wanted = JobFilter(model, versions, state, author, checked_tag(tag), since, until, replays)
         return read_page(self._database, wanted, limit, cursor)
 

@@ -69,7 +69,7 @@ class QueueCalls(ScheduleCalls):
         """
         from pgmstore.database import pruning, shelf_cleaning
 
-        before = pruning.time_ago(self._database, _seconds(older_than))
+        before = self._database.clock() - timedelta(seconds=_seconds(older_than))
         records = pruning.prune_jobs(self._database, before, dry_run) if jobs else 0
         results = pruning.prune_results(self._database, before, dry_run)
         blobs = shelf_cleaning.prune_blobs(self._database, before, jobs, dry_run)

@@ -10,7 +10,7 @@ import msgspec
 from pgmstore.database import schedules
 from pgmstore.database.references import checked_name
 from pgmstore.database.schedules import Schedule, ScheduleRun
-from pgmstore.database.statements import checked_text
+from pgmstore.database.statements import checked_author, checked_text
 from pgmstore.errors import ConflictError, InvalidQueryError, NotFoundError, error_from_code
 from pgmstore.inference.budget import Budget
 from pgmstore.jobs.cron import Cron
@@ -18,7 +18,6 @@ from pgmstore.jobs.schedule_rules import checked_output
 from pgmstore.model.variables import Variables
 from pgmstore.operations import encode_operation
 from pgmstore.settings import source_key, source_urls
-from pgmstore.store.base import signature
 from pgmstore.store.schedule_runs import RunTending
 
 if TYPE_CHECKING:
@@ -79,8 +78,8 @@ class ScheduleCalls(RunTending):
             keep_runs=keep_runs,
             memory=memory,
             time_limit=time_limit,
-            author=signature(author, "")[0],
-            next_due=timetable.next_after(schedules.clock(self._database)),
+            author=checked_author(author),
+            next_due=timetable.next_after(self._database.clock()),
         )
         return self.schedule(name)
 
@@ -107,7 +106,7 @@ class ScheduleCalls(RunTending):
         """Carry on from the next due time. Those that passed in the pause are not made up for."""
         schedule = self.schedule(name)
         if schedule.paused:
-            next_due = Cron(schedule.cron, schedule.timezone).next_after(schedules.clock(self._database))
+            next_due = Cron(schedule.cron, schedule.timezone).next_after(self._database.clock())
             schedules.update(self._database, name, paused=False, next_due=next_due)
         return self.schedule(name)
 
@@ -139,7 +138,7 @@ class ScheduleCalls(RunTending):
         if allow_older and not found:
             raise NotFoundError(f"No run of {name!r} has succeeded yet.")
         if not allow_older:
-            _require_current(schedule, found[0] if found else None, schedules.clock(self._database))
+            _require_current(schedule, found[0] if found else None, self._database.clock())
         return found[0]
 
     def schedule_result(self, name: str, allow_older: bool = False) -> "BulkResult":
@@ -158,7 +157,8 @@ class ScheduleCalls(RunTending):
     def _check_operation(self, operation: "Bulk", variables: Variables, budget: Budget) -> None:
         """Find now what would fail in the night. A source that only the workers know cannot be checked."""
         from pgmstore.database import sources
-        from pgmstore.operations.bulk import Bulk, CaseSet, Sql
+        from pgmstore.operations.bulk import Bulk
+        from pgmstore.operations.cases import CaseSet, Sql
 
         if not isinstance(operation, Bulk) or not isinstance(cases := operation.cases, CaseSet | Sql):
             raise InvalidQueryError(

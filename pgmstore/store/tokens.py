@@ -5,10 +5,10 @@ from functools import cached_property
 from typing import Final
 
 from pgmstore.database import tokens
-from pgmstore.database.statements import checked_text
+from pgmstore.database.statements import MAX_AUTHOR, checked_text
 from pgmstore.database.tokens import ROLES, Holder, NewToken, Role, Token
 from pgmstore.errors import InvalidQueryError, NotFoundError, suggest
-from pgmstore.store.base import MAX_AUTHOR, StoreBase
+from pgmstore.store.base import StoreBase
 
 _LONGEST_LIFE: Final = timedelta(days=36_500).total_seconds()
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import PurePath
-from typing import IO, Final
+from typing import Final
 
 import numpy as np
 import pyarrow as pa
@@ -29,11 +29,6 @@ def format_of(path: str | PurePath) -> str:
     raise InvalidQueryError(
         f"Cannot tell how to write {str(path)!r}: end its name with .csv, .tsv or .parquet, and maybe .gz."
     )
-
-
-def write_batches(file: IO[bytes], format: str, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
-    """Write a table to an open file, which stays open."""
-    file.writelines(serialize_batches(format, schema, batches))
 
 
 def serialize_batches(format: str, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> Iterator[bytes]:

@@ -26,11 +26,6 @@ _REPLY_HEADERS: Final = {
     "ETag": "The version's number in quotes, for If-Match.",
     "Location": "Where to ask for it later.",
 }
-# msgspec tells two classes of one name apart by their modules, which are no part of the API.
-_RENAMED: Final = {
-    b"pgmstore.database.aliases.StoredModel": b"Model",
-    b"pgmstore.operations.impact.StoredModel": b"ModelBlob",
-}
 _FILE: Final = {"schema": {"type": "string", "format": "binary"}}
 
 
@@ -60,7 +55,7 @@ def openapi_document(routes: Sequence[Route]) -> bytes:
     for route in routes:
         paths.setdefault(route.path, {})[route.method.lower()] = _operation(route, schemas)
     components = schemas.fill_in()
-    document = msgspec.json.encode(
+    return msgspec.json.encode(
         {
             "openapi": "3.1.0",
             "info": {
@@ -76,9 +71,6 @@ def openapi_document(routes: Sequence[Route]) -> bytes:
             },
         }
     )
-    for qualified, name in _RENAMED.items():
-        document = document.replace(qualified, name)
-    return document
 
 
 def _operation(route: Route, schemas: _Schemas) -> dict[str, Any]:

@@ -18,7 +18,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # For each constant, as module.NAME: its page, and the words around its value there.
 LIMITS = {
     "audit.MAX_DUMP_LINE": ("storage", "| A line of a dump | {} |"),
-    "base.MAX_AUTHOR": ("storage", "| An author | {} characters"),
+    "statements.MAX_AUTHOR": ("storage", "| An author | {} characters"),
     "base.MAX_MESSAGE": ("storage", "| A message | {} characters"),
     "budget.DEFAULT_MEMORY": ("inference", "| `memory`, in bytes | {} |"),
     "budget.DEFAULT_TIME_LIMIT": ("inference", "| `time_limit`, in seconds | {} |"),

@@ -7,6 +7,7 @@ import pytest
 
 from pgmstore import InvalidQueryError, Marginals, NotFoundError, Store, __version__, run
 from pgmstore.database import pruning
+from pgmstore.database.connection import Database
 from tests.models import student, traffic
 
 GRADE = Marginals(["G"])
@@ -102,6 +103,12 @@ def test_status_and_figures(store):
     assert store.status().workers == []
 
 
+def test_the_default_author_is_checked_like_one_that_is_named(store, monkeypatch):
+    monkeypatch.setenv("PGMSTORE_AUTHOR", "a" * 201)
+    with pytest.raises(InvalidQueryError, match="author has 201 characters"):
+        store.submit("school", GRADE)
+
+
 def test_prune_removes_old_results_and_keeps_the_record(store, monkeypatch):
     monkeypatch.setattr(pruning, "BATCH", 2)
     jobs = store.submit_many("school", [Marginals(name) for name in "DIGLS"])
@@ -122,8 +129,8 @@ def test_prune_keeps_an_old_result_that_a_recent_job_was_given(store, monkeypatc
     store.results(store.submit_many("school", [Marginals(name) for name in "DIGLS"]))
     between = datetime.now(UTC)
     recent = store.submit("school", GRADE)
-    monkeypatch.setattr(pruning, "time_ago", lambda *_: between)
-    assert store.prune(1, dry_run=True).results == store.prune(1).results == 4
+    monkeypatch.setattr(Database, "clock", lambda _: between)
+    assert store.prune(0, dry_run=True).results == store.prune(0).results == 4
     assert recent.cached and store.job(recent.id).result() == run(student(), GRADE)
     monkeypatch.undo()
     assert store.prune(0).results == 1

@@ -5,8 +5,7 @@ import shutil
 
 import pytest
 
-from pgmstore import Marginals, read
-from pgmstore.operations.bulk import Bulk, CaseSet
+from pgmstore import Bulk, CaseSet, Marginals, read
 from tests.models import student
 from tests.web.server import Server
 from tests.workers import ROOT

@@ -9,10 +9,9 @@ import pyarrow.parquet
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from pgmstore import Marginals
+from pgmstore import Bulk, CaseSet, Marginals
 from pgmstore.formats import FORMATS, parse, serialize
 from pgmstore.operations import KINDS
-from pgmstore.operations.bulk import Bulk, CaseSet
 from tests.cli.command import pgmstore_json
 from tests.models import student
 from tests.services import wait_until

@@ -5,9 +5,8 @@ from urllib.parse import quote
 import pytest
 from playwright.sync_api import expect
 
-from pgmstore import BayesianNetwork, Marginals, TabularCPD, read, run
+from pgmstore import BayesianNetwork, Bulk, CaseSet, Marginals, TabularCPD, read, run
 from pgmstore.model.annotations import Annotations, Note
-from pgmstore.operations.bulk import Bulk, CaseSet
 from tests.data import network_path
 from tests.web.browser import chromium, sign_in
 

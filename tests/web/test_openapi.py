@@ -4,9 +4,8 @@ import json
 import re
 import subprocess
 
-from pgmstore import Marginals
+from pgmstore import Bulk, CaseSet, Marginals
 from pgmstore.operations import KINDS
-from pgmstore.operations.bulk import Bulk, CaseSet
 from tests.web.server import answer
 from tests.workers import COMMAND, ROOT
 

@@ -5,9 +5,8 @@ import re
 
 import pytest
 
-from pgmstore import BayesianNetwork, Factor, Marginals, MarkovNetwork, TabularCPD
+from pgmstore import BayesianNetwork, Bulk, CaseSet, Factor, Marginals, MarkovNetwork, TabularCPD
 from pgmstore.model.table import index_of
-from pgmstore.operations.bulk import Bulk, CaseSet
 from pgmstore.web.pages.grids import Grid
 from tests.models import grid, random_model
 
