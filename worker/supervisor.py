@@ -13,7 +13,7 @@ from typing import Final
 
 from pgmstore.worker.process import STOP_SIGNALS, work
 
-from pgmstore.database.workers import queue_name
+from pgmstore.database.jobs.workers import queue_name
 from pgmstore.inference import warm_up
 from pgmstore.jobs.crew import surviving
 from pgmstore.jobs.waker import checked_broker_url

@@ -10,7 +10,7 @@ from pgmstore.cli.output import counted, format_time, note, print_json, printabl
 from pgmstore.cli.source import open_store
 
 if TYPE_CHECKING:
-    from pgmstore.database.dumps import Transfer
+    from pgmstore.database.history.dumps import Transfer
 
 
 def verify(

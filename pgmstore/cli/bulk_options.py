@@ -13,8 +13,8 @@ from pgmstore.cli.options import Engine
 from pgmstore.cli.output import counted, note, print_table, printable
 from pgmstore.cli.source import Source, is_file
 from pgmstore.errors import NotFoundError
-from pgmstore.operations.bulk import Bulk
-from pgmstore.operations.bulk_result import BulkSummary
+from pgmstore.operations.bulk.operation import Bulk
+from pgmstore.operations.bulk.result import BulkSummary
 from pgmstore.operations.cases import CaseFile, CaseSet, Sql
 from pgmstore.operations.map import MAP
 from pgmstore.operations.marginals import Marginals

@@ -12,7 +12,7 @@ from pgmstore.cli.source import Source, is_file, open_store, pin
 from pgmstore.errors import NotFoundError
 
 if TYPE_CHECKING:
-    from pgmstore.database.aliases import AliasMove
+    from pgmstore.database.history.aliases import AliasMove
     from pgmstore.model.network import Network
     from pgmstore.store import Store
 
@@ -99,7 +99,7 @@ def log(
     json: Json = False,
 ) -> None:
     """List a model's versions and what each changed, or an alias's moves. The newest is first."""
-    from pgmstore.database.references import Reference
+    from pgmstore.database.history.references import Reference
 
     name, _, alias = Reference.parse(ref)
     if aliases and variable is not None:

@@ -11,8 +11,8 @@ from pgmstore.cli.evidence import EvidenceOptions
 from pgmstore.cli.options import Targets, with_option_groups
 from pgmstore.cli.output import counted, note, print_json, print_table, printable, say
 from pgmstore.cli.source import is_file
-from pgmstore.operations.impact import Impact
-from pgmstore.operations.impact_result import ImpactResult, Shift
+from pgmstore.operations.impact.operation import Impact
+from pgmstore.operations.impact.result import ImpactResult, Shift
 
 _CELLS_SHOWN = 4
 

@@ -23,7 +23,7 @@ Until = Annotated[
 
 def parse_versions(text: str | None) -> tuple[int, int] | None:
     """A version's number, or a range such as 12..14. One with no end goes on to the newest."""
-    from pgmstore.database.references import MAX_NUMBER
+    from pgmstore.database.history.references import MAX_NUMBER
 
     if text is None:
         return None

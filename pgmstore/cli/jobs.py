@@ -17,7 +17,7 @@ from pgmstore.errors import ConflictError, InvalidQueryError
 from pgmstore.inference.budget import format_bytes
 
 if TYPE_CHECKING:
-    from pgmstore.database.job_records import JobRecord
+    from pgmstore.database.jobs.records import JobRecord
     from pgmstore.jobs.job import JobView
 
 jobs = group("List, inspect and control jobs.")

@@ -98,7 +98,7 @@ def convert(
     if request.detach and (output or commit):
         raise typer.BadParameter("--output and --commit need the result, so they go without --detach.")
     if commit is not None:
-        from pgmstore.database.references import checked_name
+        from pgmstore.database.history.references import checked_name
 
         checked_name(commit)  # before any work is done, or any file written
     kind: Any = to.strip().lower()

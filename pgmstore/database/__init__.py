@@ -1,1 +1,1 @@
-"""The schema and all SQL, a file per subject."""
+"""The schema and all SQL. Connections and what all subjects share are here; each subject has a package."""

@@ -44,6 +44,6 @@ def partial_index(name: str, *columns: str, where: str, unique: bool = False) ->
 
 def whole_schema() -> MetaData:
     """`metadata`, once every module of this package has added its tables."""
-    for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
-        import_module(f"{__package__}.{module.name}")
+    for module in pkgutil.walk_packages([str(Path(__file__).parent)], f"{__package__}."):
+        import_module(module.name)
     return metadata

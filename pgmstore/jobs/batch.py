@@ -13,8 +13,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Final
 
-from pgmstore.database import leases
-from pgmstore.database.leases import Claim
+from pgmstore.database.jobs import leases
+from pgmstore.database.jobs.leases import Claim
 from pgmstore.errors import JobCancelledError, PgmstoreError, TooExpensiveError, UnavailableError
 from pgmstore.inference.budget import Budget
 from pgmstore.jobs.execute import Failed, Outcome, execute, outcome_of

@@ -9,8 +9,8 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from typing import Final
 
-from pgmstore.database import leases, outcomes
-from pgmstore.database.leases import Overdue
+from pgmstore.database.jobs import leases, outcomes
+from pgmstore.database.jobs.leases import Overdue
 from pgmstore.errors import UnavailableError
 from pgmstore.jobs.batch import SLICE, Batch, out_of_time
 from pgmstore.jobs.hub import Hub

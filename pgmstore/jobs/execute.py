@@ -6,10 +6,10 @@ from typing import Any, Final, NamedTuple, TypeAlias
 
 import msgspec
 
-from pgmstore.database import leases, outcomes
-from pgmstore.database.leases import Claim
-from pgmstore.database.outcomes import NewPart
-from pgmstore.database.results import NewResult, cached_keys, read_result
+from pgmstore.database.jobs import leases, outcomes
+from pgmstore.database.jobs.leases import Claim
+from pgmstore.database.jobs.outcomes import NewPart
+from pgmstore.database.jobs.results import NewResult, cached_keys, read_result
 from pgmstore.errors import PgmstoreError, TooExpensiveError, UnavailableError
 from pgmstore.inference.budget import Budget, format_bytes
 from pgmstore.jobs.hub import Hub

@@ -3,7 +3,7 @@
 import os
 from typing import TYPE_CHECKING, NamedTuple
 
-from pgmstore.database.catalog import Catalog
+from pgmstore.database.history.catalog import Catalog
 
 if TYPE_CHECKING:
     from pgmstore.jobs.crew import Crew

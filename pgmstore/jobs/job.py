@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, Generic
 
 import msgspec
 
-from pgmstore.database import job_records
-from pgmstore.database.job_records import Ending, Failure, JobRecord, Progress, State
-from pgmstore.database.versions import Version
+from pgmstore.database.history.versions import Version
+from pgmstore.database.jobs import records
+from pgmstore.database.jobs.records import Ending, Failure, JobRecord, Progress, State
 from pgmstore.errors import (
     ConflictError,
     InvalidQueryError,
@@ -76,7 +76,7 @@ class Job(Generic[Result]):
         """As it is now: 'queued', 'running', 'succeeded', 'failed' or 'cancelled'."""
         if self._ending:
             return self._ending.state
-        for handle in job_records.read_handles(self._hub.database, [self.id]):
+        for handle in records.read_handles(self._hub.database, [self.id]):
             return handle.state
         raise NoSuchJobError(self.id)
 
@@ -122,7 +122,7 @@ class Job(Generic[Result]):
 
     def cancel(self) -> bool:
         """False if the job had already ended. Other jobs that share its computation go on."""
-        from pgmstore.database.outcomes import cancel
+        from pgmstore.database.jobs.outcomes import cancel
 
         if self._ending or self._task is None or not cancel(self._hub.database, self.id, self._task):
             return False
@@ -155,11 +155,11 @@ class Job(Generic[Result]):
 
     def progress(self) -> Progress | None:
         """None unless the job has been split into parts."""
-        return None if self._task is None else job_records.read_progress(self._hub.database, self._task)
+        return None if self._task is None else records.read_progress(self._hub.database, self._task)
 
     def record(self) -> JobRecord:
         """Who asked what and when, what computed it, and every attempt."""
-        if record := job_records.read_record(self._hub.database, self.id):
+        if record := records.read_record(self._hub.database, self.id):
             return record
         raise NoSuchJobError(self.id)
 
@@ -204,7 +204,7 @@ def load_result(hub: Hub, operation: Operation[Result], value: str) -> Result:
 
 def find_jobs(hub: Hub, ids: Sequence[str]) -> list[Job[Any]]:
     """Handles on jobs that any process submitted, in the order given."""
-    handles = job_records.read_handles(hub.database, list(filter(is_job_id, ids)))
+    handles = records.read_handles(hub.database, list(filter(is_job_id, ids)))
     found = {
         job: Job(
             hub,
@@ -257,7 +257,7 @@ def _look(jobs: Sequence[Job[Any]]) -> list[Job[Any]]:
     if not (unknown := [job for job in jobs if not job._ending]):
         return []
     try:
-        endings = job_records.read_endings(unknown[0]._hub.database, [job.id for job in unknown])
+        endings = records.read_endings(unknown[0]._hub.database, [job.id for job in unknown])
     except UnavailableError:
         if any(job._has_ended for job in unknown):
             raise

@@ -7,11 +7,11 @@ from typing import Any, Final, NamedTuple
 
 import msgspec
 
-from pgmstore.database import leases, outcomes
 from pgmstore.database.connection import Database
-from pgmstore.database.job_records import jobs_of_tasks
-from pgmstore.database.leases import Claim
-from pgmstore.database.outcomes import Verdict
+from pgmstore.database.jobs import leases, outcomes
+from pgmstore.database.jobs.leases import Claim
+from pgmstore.database.jobs.outcomes import Verdict
+from pgmstore.database.jobs.records import jobs_of_tasks
 from pgmstore.errors import PgmstoreError
 from pgmstore.jobs.execute import Failed, Faulted, Outcome, Split, Succeeded
 

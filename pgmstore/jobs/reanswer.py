@@ -11,16 +11,16 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from pgmstore.database.job_records import JobRecord, read_endings
+from pgmstore.database.jobs.records import JobRecord, read_endings
 from pgmstore.errors import InvalidQueryError, PgmstoreError, UnavailableError
 from pgmstore.inference.budget import DEFAULT_MEMORY, DEFAULT_TIME_LIMIT
 from pgmstore.jobs.hub import Hub
 from pgmstore.model.network import Network
 from pgmstore.operations import decode_operation, run
-from pgmstore.operations.answer_shifts import ANSWERS_OF, Answers, bulk_answers, shifts
 from pgmstore.operations.base import Operation
-from pgmstore.operations.bulk import Bulk
-from pgmstore.operations.bulk_result import BulkResult
+from pgmstore.operations.bulk.operation import Bulk
+from pgmstore.operations.bulk.result import BulkResult
+from pgmstore.operations.impact.answer_shifts import ANSWERS_OF, Answers, bulk_answers, shifts
 from pgmstore.tables.stream import power_of_two, rebatch
 
 Columns: TypeAlias = dict[str, list[Any]]

@@ -10,7 +10,7 @@ from pgmstore.jobs.hub import Hub
 from pgmstore.jobs.job import Job, JobView, require_ended
 from pgmstore.jobs.submit import submit
 from pgmstore.jobs.terms import Terms
-from pgmstore.operations.bulk import Bulk
+from pgmstore.operations.bulk.operation import Bulk
 
 TOLERANCE: Final = 1e-9
 

@@ -5,9 +5,9 @@ from pathlib import Path
 from string import Formatter
 from typing import Final
 
-from pgmstore.database.schedules import Schedule
+from pgmstore.database.bulk.schedules import Schedule
 from pgmstore.errors import InvalidQueryError
-from pgmstore.operations.bulk_result import BulkSummary
+from pgmstore.operations.bulk.result import BulkSummary
 
 PLACEHOLDERS: Final = ("date", "time", "name", "version")
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
 
-from pgmstore.database import blobs, case_sets
-from pgmstore.database.catalog import Catalog
+from pgmstore.database.bulk import blobs, case_sets
+from pgmstore.database.history.catalog import Catalog
 from pgmstore.inference.budget import Budget
 from pgmstore.model.network import Network
 
@@ -36,6 +36,6 @@ class StoreShelf:
         return version.ref, version.blob
 
     def select(self, source: str, text: str, budget: Budget) -> AbstractContextManager["Stream"]:
-        from pgmstore.database.sources import select
+        from pgmstore.database.bulk.sources import select
 
         return select(source, text, budget)

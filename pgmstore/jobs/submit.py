@@ -9,10 +9,10 @@ import msgspec
 from sqlalchemy.exc import IntegrityError
 
 from pgmstore import __version__
-from pgmstore.database.job_records import Ending
-from pgmstore.database.results import read_result, read_results
-from pgmstore.database.statements import checked_author
-from pgmstore.database.submissions import (
+from pgmstore.database.history.versions import Version
+from pgmstore.database.jobs.records import Ending
+from pgmstore.database.jobs.results import read_result, read_results
+from pgmstore.database.jobs.submissions import (
     Idempotency,
     NewJob,
     Submission,
@@ -20,7 +20,7 @@ from pgmstore.database.submissions import (
     record_if_cached,
     record_jobs,
 )
-from pgmstore.database.versions import Version
+from pgmstore.database.statements import checked_author
 from pgmstore.errors import ConflictError, InvalidQueryError
 from pgmstore.jobs.hub import Hub
 from pgmstore.jobs.job import Job, check_timeout, find_jobs, load_result

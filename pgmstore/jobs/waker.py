@@ -7,7 +7,7 @@ import uuid
 from typing import Any, Final
 
 from pgmstore.database.connection import Database
-from pgmstore.database.workers import queue_name
+from pgmstore.database.jobs.workers import queue_name
 from pgmstore.errors import UnavailableError
 
 TASK_NAME: Final = "pgmstore.wake"

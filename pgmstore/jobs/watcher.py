@@ -13,9 +13,9 @@ from contextlib import closing, suppress
 from typing import Final
 
 from pgmstore.database.connection import Database
-from pgmstore.database.job_records import Ending, missing_jobs, read_endings
-from pgmstore.database.notifications import Bell
-from pgmstore.database.workers import is_any_alive
+from pgmstore.database.jobs.notifications import Bell
+from pgmstore.database.jobs.records import Ending, missing_jobs, read_endings
+from pgmstore.database.jobs.workers import is_any_alive
 from pgmstore.errors import UnavailableError
 from pgmstore.jobs.crew import Crew
 from pgmstore.jobs.keys import NoSuchJobError

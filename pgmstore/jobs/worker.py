@@ -6,8 +6,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Final
 
-from pgmstore.database import leases, workers
 from pgmstore.database.connection import Database
+from pgmstore.database.jobs import leases, workers
 from pgmstore.errors import UnavailableError
 from pgmstore.jobs.crew import Crew, surviving, worker_name
 from pgmstore.jobs.hub import Hub

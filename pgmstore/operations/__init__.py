@@ -22,14 +22,14 @@ KINDS: Final = {
     "triangulate": "triangulate.Triangulate",
     "convert": "convert.Convert",
     "sample": "sample.Sample",
-    "bulk": "bulk.Bulk",
-    "impact": "impact.Impact",
+    "bulk": "bulk.operation.Bulk",
+    "impact": "impact.operation.Impact",
 }
 
 # The kinds that only `split` makes. Workers decode them; users cannot submit them.
 PART_KINDS: Final = {
-    "bulk_chunk": "bulk_chunk.BulkChunk",
-    "impact_part": "impact.ImpactPart",
+    "bulk_chunk": "bulk.chunk.BulkChunk",
+    "impact_part": "impact.operation.ImpactPart",
     "piece": "piece.Piece",
 }
 
@@ -60,7 +60,7 @@ def operation_class(kind: str) -> type[Operation[Any]]:
     path = KINDS.get(kind) or PART_KINDS.get(kind)
     if path is None:
         raise InvalidQueryError(f"There is no operation of the kind {kind!r}. {suggest(kind, KINDS)}")
-    module, name = path.split(".")
+    module, _, name = path.rpartition(".")
     return getattr(import_module(f"{__name__}.{module}"), name)  # type: ignore[no-any-return]
 
 

@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Final
 
 from pgmstore.database.connection import Migration
-from pgmstore.database.references import Reference, checked_name, model_names, not_found
+from pgmstore.database.history.references import Reference, checked_name, model_names, not_found
 from pgmstore.errors import InvalidModelError, NotFoundError
 from pgmstore.store.base import StoreBase
 
 if TYPE_CHECKING:
-    from pgmstore.database.checkpoints import Checkpoint
-    from pgmstore.database.dumps import Transfer
-    from pgmstore.database.verification import Verification
+    from pgmstore.database.history.checkpoints import Checkpoint
+    from pgmstore.database.history.dumps import Transfer
+    from pgmstore.database.history.verification import Verification
 
 MAX_DUMP_LINE: Final = 2**31
 
@@ -34,8 +34,8 @@ class AuditCalls(StoreBase):
         was cut short or rewritten, and a model that was deleted. If all is well, a new checkpoint is
         written to `output`.
         """
-        from pgmstore.database.checkpoints import Checkpoint
-        from pgmstore.database.verification import verify
+        from pgmstore.database.history.checkpoints import Checkpoint
+        from pgmstore.database.history.verification import verify
 
         earlier = Checkpoint.read(checkpoint) if isinstance(checkpoint, str | os.PathLike) else checkpoint
         if name is not None and not (earlier and name in earlier.heads):
@@ -49,7 +49,7 @@ class AuditCalls(StoreBase):
 
     def dump(self, path: str | os.PathLike[str], names: str | Iterable[str] = ()) -> "Transfer":
         """Write the models named, or all, with their whole history. A path that ends in .gz is compressed."""
-        from pgmstore.database.dumps import dump
+        from pgmstore.database.history.dumps import dump
         from pgmstore.formats.files import atomic_write
 
         only = {names} if isinstance(names, str) else set(names)
@@ -62,7 +62,7 @@ class AuditCalls(StoreBase):
 
     def restore(self, path: str | os.PathLike[str]) -> "Transfer":
         """Add what a dump has and the store lacks, with the same hashes: all of it, or else nothing."""
-        from pgmstore.database.dumps import read_header, restore
+        from pgmstore.database.history.dumps import read_header, restore
 
         with closing(_lines(path)) as lines:
             header = read_header(next(lines, b""))

@@ -3,12 +3,12 @@
 from datetime import datetime
 from typing import Final, Self
 
-from pgmstore.database import commits
-from pgmstore.database.catalog import Catalog
 from pgmstore.database.connection import Database
-from pgmstore.database.references import checked_name
+from pgmstore.database.history import commits
+from pgmstore.database.history.catalog import Catalog
+from pgmstore.database.history.references import checked_name
+from pgmstore.database.history.versions import Version
 from pgmstore.database.statements import MAX_AUTHOR, checked_author, checked_text
-from pgmstore.database.versions import Version
 from pgmstore.errors import InvalidModelError, InvalidQueryError
 from pgmstore.model.network import Network
 from pgmstore.settings import Settings

@@ -3,9 +3,9 @@
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from pgmstore.database import case_sets
-from pgmstore.database.case_sets import CaseSetVersion
-from pgmstore.database.references import checked_name
+from pgmstore.database.bulk import case_sets
+from pgmstore.database.bulk.case_sets import CaseSetVersion
+from pgmstore.database.history.references import checked_name
 from pgmstore.jobs.shelf import StoreShelf
 from pgmstore.store.base import StoreBase, signature
 

@@ -4,11 +4,11 @@ import os
 from collections.abc import Iterator
 from datetime import datetime
 
-from pgmstore.database import aliases, blame
-from pgmstore.database.aliases import AliasMove, StoredModel
-from pgmstore.database.blame import Attribution
-from pgmstore.database.references import Reference, checked_name, checked_time, not_found
-from pgmstore.database.versions import Version, read_commits
+from pgmstore.database.history import aliases, blame
+from pgmstore.database.history.aliases import AliasMove, StoredModel
+from pgmstore.database.history.blame import Attribution
+from pgmstore.database.history.references import Reference, checked_name, checked_time, not_found
+from pgmstore.database.history.versions import Version, read_commits
 from pgmstore.errors import InvalidQueryError
 from pgmstore.model.cell_rows import CellRow, cell_rows
 from pgmstore.model.difference import Difference, difference

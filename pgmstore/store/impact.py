@@ -2,14 +2,14 @@
 
 from typing import TYPE_CHECKING, Any, Unpack
 
-from pgmstore.database.versions import Version
+from pgmstore.database.history.versions import Version
 from pgmstore.jobs.terms import Options
 from pgmstore.model.network import Network
 from pgmstore.model.variables import Names, as_texts
 from pgmstore.store.jobs import JobCalls
 
 if TYPE_CHECKING:
-    from pgmstore.operations.impact_result import ImpactResult
+    from pgmstore.operations.impact.result import ImpactResult
 
 
 class ImpactCalls(JobCalls):
@@ -27,7 +27,7 @@ class ImpactCalls(JobCalls):
     ) -> "ImpactResult":
         """Run `Impact` as a job on `old`, and wait. If `old` is a model itself, it runs here instead."""
         from pgmstore.operations import run
-        from pgmstore.operations.impact import Impact
+        from pgmstore.operations.impact.operation import Impact
 
         other = new.ref if isinstance(new, Version) else new
         operation = Impact(other, as_texts(targets), cases, evidence, as_texts(keep))

@@ -5,10 +5,10 @@ from datetime import datetime
 from functools import cached_property
 from typing import Any, Final, Unpack
 
-from pgmstore.database.job_records import STATES, JobFilter, JobPage, State, read_page
-from pgmstore.database.references import MAX_NUMBER, Reference
+from pgmstore.database.history.references import MAX_NUMBER, Reference
+from pgmstore.database.history.versions import Version
+from pgmstore.database.jobs.records import STATES, JobFilter, JobPage, State, read_page
 from pgmstore.database.statements import checked_author
-from pgmstore.database.versions import Version
 from pgmstore.errors import InvalidQueryError, suggest
 from pgmstore.jobs import submit
 from pgmstore.jobs.hub import Hub

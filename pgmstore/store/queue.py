@@ -12,7 +12,7 @@ from pgmstore.errors import InvalidQueryError
 from pgmstore.store.schedules import ScheduleCalls
 
 if TYPE_CHECKING:
-    from pgmstore.database.workers import JobFigures, Status
+    from pgmstore.database.jobs.workers import JobFigures, Status
     from pgmstore.jobs.worker import Worker
 
 _LONGEST_AGE: Final = 100 * 365 * 86_400
@@ -46,19 +46,19 @@ class QueueCalls(ScheduleCalls):
 
     def status(self) -> "Status":
         """The live workers, the depth of the queue, and the job that has waited longest."""
-        from pgmstore.database.workers import read_status
+        from pgmstore.database.jobs.workers import read_status
 
         return read_status(self._database)
 
     def queued_jobs(self, author: str) -> int:
         """How many of one author's jobs have not begun."""
-        from pgmstore.database.workers import count_queued
+        from pgmstore.database.jobs.workers import count_queued
 
         return count_queued(self._database, author)
 
     def job_figures(self, seconds: float = 300) -> "JobFigures":
         """Counts and durations of the latest jobs, for monitoring."""
-        from pgmstore.database.workers import read_figures
+        from pgmstore.database.jobs.workers import read_figures
 
         return read_figures(self._database, _seconds(seconds))
 
@@ -67,7 +67,8 @@ class QueueCalls(ScheduleCalls):
 
         Job records go only with `jobs=True`. Models and their history are never touched.
         """
-        from pgmstore.database import pruning, shelf_cleaning
+        from pgmstore.database.bulk import shelf_cleaning
+        from pgmstore.database.jobs import pruning
 
         before = self._database.clock() - timedelta(seconds=_seconds(older_than))
         records = pruning.prune_jobs(self._database, before, dry_run) if jobs else 0

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Final
 
-from pgmstore.database.job_records import JobRecord
-from pgmstore.database.versions import Version
+from pgmstore.database.history.versions import Version
+from pgmstore.database.jobs.records import JobRecord
 from pgmstore.jobs.job import Job
 from pgmstore.model.network import Network
 from pgmstore.store.jobs import JobCalls

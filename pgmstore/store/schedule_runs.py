@@ -12,8 +12,8 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any, Final
 from zoneinfo import ZoneInfo
 
-from pgmstore.database import schedules, shelf_cleaning
-from pgmstore.database.schedules import Lease, Schedule, ScheduleRun
+from pgmstore.database.bulk import schedules, shelf_cleaning
+from pgmstore.database.bulk.schedules import Lease, Schedule, ScheduleRun
 from pgmstore.errors import ConflictError, NotFoundError, PgmstoreError, UnavailableError
 from pgmstore.jobs.cron import Cron
 from pgmstore.jobs.schedule_rules import check_run, output_path
@@ -22,7 +22,7 @@ from pgmstore.operations.table_files import write_table
 from pgmstore.store.jobs import JobCalls
 
 if TYPE_CHECKING:
-    from pgmstore.operations.bulk_result import BulkResult
+    from pgmstore.operations.bulk.result import BulkResult
 
 _MAX_ATTEMPTS: Final = 12
 _log: Final = logging.getLogger("pgmstore.schedules")

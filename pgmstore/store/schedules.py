@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Final
 
 import msgspec
 
-from pgmstore.database import schedules
-from pgmstore.database.references import checked_name
-from pgmstore.database.schedules import Schedule, ScheduleRun
+from pgmstore.database.bulk import schedules
+from pgmstore.database.bulk.schedules import Schedule, ScheduleRun
+from pgmstore.database.history.references import checked_name
 from pgmstore.database.statements import checked_author, checked_text
 from pgmstore.errors import ConflictError, InvalidQueryError, NotFoundError, error_from_code
 from pgmstore.inference.budget import Budget
@@ -21,8 +21,8 @@ from pgmstore.settings import source_key, source_urls
 from pgmstore.store.schedule_runs import RunTending
 
 if TYPE_CHECKING:
-    from pgmstore.operations.bulk import Bulk
-    from pgmstore.operations.bulk_result import BulkResult
+    from pgmstore.operations.bulk.operation import Bulk
+    from pgmstore.operations.bulk.result import BulkResult
 
 DEFAULT_MAX_ERRORS: Final = 0.01
 DEFAULT_KEEP_RUNS: Final = 30
@@ -147,7 +147,7 @@ class ScheduleCalls(RunTending):
 
     def run_result(self, run: ScheduleRun) -> "BulkResult":
         """The answers of one run, also of one that failed for its errors or its columns."""
-        from pgmstore.operations.bulk import stored_result
+        from pgmstore.operations.bulk.operation import stored_result
 
         if run.summary is None or run.expired:
             why = "is older than those that the schedule keeps" if run.expired else "has no answers"
@@ -156,8 +156,8 @@ class ScheduleCalls(RunTending):
 
     def _check_operation(self, operation: "Bulk", variables: Variables, budget: Budget) -> None:
         """Find now what would fail in the night. A source that only the workers know cannot be checked."""
-        from pgmstore.database import sources
-        from pgmstore.operations.bulk import Bulk
+        from pgmstore.database.bulk import sources
+        from pgmstore.operations.bulk.operation import Bulk
         from pgmstore.operations.cases import CaseSet, Sql
 
         if not isinstance(operation, Bulk) or not isinstance(cases := operation.cases, CaseSet | Sql):

@@ -7,7 +7,7 @@ from prometheus_client import CollectorRegistry, Histogram, ProcessCollector, ge
 from prometheus_client.core import GaugeHistogramMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from pgmstore.database.job_records import STATES
+from pgmstore.database.jobs.records import STATES
 from pgmstore.store import Store
 from pgmstore.web.routes import Route
 

@@ -10,8 +10,8 @@ import pytest
 import sqlalchemy as sa
 
 from pgmstore import Store, UnavailableError
-from pgmstore.database.chain import models
 from pgmstore.database.connection import Database
+from pgmstore.database.history.chain import models
 from pgmstore.database.statements import Prepared, among, now
 from tests.edits import revised
 from tests.models import student

@@ -1,7 +1,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pgmstore.database.members import applied, changes_between, listed_afresh
+from pgmstore.database.history.members import applied, changes_between, listed_afresh
 
 members = st.lists(st.sampled_from("abcdefgh"), max_size=10)
 

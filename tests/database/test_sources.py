@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 
 from pgmstore import InvalidQueryError, JobCancelledError, NotFoundError, TooExpensiveError, UnavailableError
-from pgmstore.database import sources
+from pgmstore.database.bulk import sources
 from pgmstore.database.connection import Database
 from pgmstore.inference.budget import Budget
 from tests.services import free_port

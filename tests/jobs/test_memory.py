@@ -2,7 +2,7 @@ import gc
 import weakref
 
 from pgmstore import Marginals, Store, run
-from pgmstore.database.catalog import Catalog
+from pgmstore.database.history.catalog import Catalog
 from tests.models import student, traffic
 
 

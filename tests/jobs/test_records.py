@@ -6,8 +6,8 @@ import msgspec
 import pytest
 
 from pgmstore import InvalidQueryError, Marginals, NotFoundError, Store, __version__, run
-from pgmstore.database import pruning
 from pgmstore.database.connection import Database
+from pgmstore.database.jobs import pruning
 from tests.models import student, traffic
 
 GRADE = Marginals(["G"])

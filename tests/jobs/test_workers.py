@@ -9,7 +9,7 @@ import redis
 from celery import Celery, current_app
 
 from pgmstore import Marginals, Store, UnavailableError, read, run
-from pgmstore.database.workers import queue_name
+from pgmstore.database.jobs.workers import queue_name
 from tests.data import network_path
 from tests.models import student
 from tests.services import wait_until

@@ -1,7 +1,7 @@
 import pytest
 from hypothesis import given
 
-from pgmstore.operations.answer_shifts import ANSWERS_OF, shifts
+from pgmstore.operations.impact.answer_shifts import ANSWERS_OF, shifts
 from tests.edits import Editor
 from tests.models import seeds
 

@@ -24,7 +24,8 @@ from pgmstore import (
     run,
 )
 from pgmstore.inference.budget import Budget
-from pgmstore.operations import bulk, bulk_scorer
+from pgmstore.operations.bulk import operation as bulk
+from pgmstore.operations.bulk import scorer
 from pgmstore.tables.states import read_states
 from tests import brute_force
 from tests.models import grid, networks, random_evidence, seeds, student
@@ -110,10 +111,10 @@ def test_approximate_answers_say_so():
 
 
 def test_chunks_shrink_where_there_are_blanks(monkeypatch):
-    monkeypatch.setattr(bulk_scorer.Scorer, "chunk_rows", lambda self, blanks=False: 2 if blanks else 8)
+    monkeypatch.setattr(scorer.Scorer, "chunk_rows", lambda self, blanks=False: 2 if blanks else 8)
     cells = [None] + ["Easy"] * 7 + [None] * 4 + ["Hard"] * 7
     states = read_states(pa.record_batch({"D": cells}), {"D": "D"}, student().variables)
-    chunks = list(bulk_scorer.Scorer(student(), GRADE, ["D"], Budget()).chunks(states))
+    chunks = list(scorer.Scorer(student(), GRADE, ["D"], Budget()).chunks(states))
     assert [chunk.rows for chunk in chunks] == [8, 2, 2, 4, 3]
     assert np.array_equal(np.hstack([chunk.values for chunk in chunks]), states.values)
 
@@ -209,7 +210,7 @@ def test_categorical_columns(format, tmp_path):
 
 def test_a_long_result_waits_on_disk_and_outlives_its_file(monkeypatch, file, tmp_path):
     monkeypatch.setattr(bulk, "_HELD_FOR_A_FILE", 3000)
-    monkeypatch.setattr(bulk_scorer, "_MOST_ROWS", 16)
+    monkeypatch.setattr(scorer, "_MOST_ROWS", 16)
     path = file("id,D\n" + "".join(f"{n},{'Easy' if n != 150 else 'odd'}\n" for n in range(200)))
     result = run(student(), Bulk(GRADE, path))
     file("id,D\n1,Hard\n")

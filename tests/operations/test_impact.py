@@ -2,7 +2,7 @@ import msgspec
 import pytest
 
 from pgmstore import BayesianNetwork, Convert, Impact, InvalidQueryError, TabularCPD, estimate, run
-from pgmstore.operations import bulk_scorer
+from pgmstore.operations.bulk import scorer
 from tests.models import student
 
 CASES = {
@@ -35,7 +35,7 @@ def test_given_evidence():
 
 @pytest.mark.parametrize("batch", [1, 2, 64])
 def test_on_cases(monkeypatch, batch):
-    monkeypatch.setattr(bulk_scorer, "_MOST_ROWS", batch)
+    monkeypatch.setattr(scorer, "_MOST_ROWS", batch)
     impact = Impact(revised(), ["G"], CASES | {"G": ["A"] * 4})
     result = run(student(), impact)
     assert (result.cases, result.flipped, result.errors) == (4, 2, 1)

@@ -16,9 +16,10 @@ from pgmstore import (
     Sql,
     run,
 )
-from pgmstore.database.blobs import blobs
-from pgmstore.database.job_tables import results
-from pgmstore.operations import bulk_scorer, decode_operation, encode_operation
+from pgmstore.database.bulk.blobs import blobs
+from pgmstore.database.jobs.tables import results
+from pgmstore.operations import decode_operation, encode_operation
+from pgmstore.operations.bulk import scorer
 from pgmstore.tables import snapshot
 from tests.models import student
 
@@ -28,7 +29,7 @@ CHUNK = 16
 
 @pytest.fixture(autouse=True)
 def small_pieces(monkeypatch, store):
-    monkeypatch.setattr(bulk_scorer, "_MOST_ROWS", CHUNK)
+    monkeypatch.setattr(scorer, "_MOST_ROWS", CHUNK)
     monkeypatch.setattr(snapshot, "_MOST_ROWS", 2 * CHUNK)
     store.commit("student", student())
 

@@ -10,7 +10,7 @@ import pytest
 
 from pgmstore import Bulk, CaseSet, JobCancelledError, Marginals, Store, run
 from pgmstore.inference.budget import Budget
-from pgmstore.operations.bulk_scorer import Scorer
+from pgmstore.operations.bulk.scorer import Scorer
 from tests.models import grid, student
 from tests.services import wait_until
 from tests.workers import Worker

@@ -19,9 +19,9 @@ from pgmstore import (
     TabularCPD,
     read,
 )
-from pgmstore.database import chain, commits
-from pgmstore.database.catalog import Catalog
 from pgmstore.database.connection import Database
+from pgmstore.database.history import chain, commits
+from pgmstore.database.history.catalog import Catalog
 from tests.data import NETWORKS, network_path
 from tests.edits import Editor, revised
 from tests.models import loop, student

@@ -15,8 +15,8 @@ from pgmstore import (
     NotFoundError,
     Sql,
 )
-from pgmstore.database import schedules
-from pgmstore.database.blobs import blobs
+from pgmstore.database.bulk import schedules
+from pgmstore.database.bulk.blobs import blobs
 from tests.models import student
 
 GRADES = Bulk(Marginals("G"), CaseSet("term"))

@@ -6,8 +6,8 @@ import pytest
 import sqlalchemy as sa
 
 from pgmstore import InvalidModelError, InvalidQueryError, Store
+from pgmstore.database.history.verification import verify
 from pgmstore.database.schema import whole_schema
-from pgmstore.database.verification import verify
 from tests.edits import revised
 from tests.models import student
 from tests.store.sql import HISTORY_TABLES, connected, query, tamper, unguarded

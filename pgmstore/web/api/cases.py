@@ -5,7 +5,7 @@ from typing import Annotated, TypeAlias
 from fastapi import Response
 from msgspec import Meta
 
-from pgmstore.database.case_sets import CaseSetVersion
+from pgmstore.database.bulk.case_sets import CaseSetVersion
 from pgmstore.operations.cases import CaseFile
 from pgmstore.web.api.conventions import (
     TABLE_REPLY,

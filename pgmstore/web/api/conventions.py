@@ -13,7 +13,7 @@ from fastapi import Response
 from fastapi.responses import StreamingResponse
 from msgspec import Meta
 
-from pgmstore.database.references import MAX_NUMBER
+from pgmstore.database.history.references import MAX_NUMBER
 from pgmstore.errors import ConflictError, NotFoundError
 from pgmstore.operations.table_files import StreamedTable
 from pgmstore.store import Store

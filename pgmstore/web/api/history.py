@@ -6,12 +6,12 @@ import msgspec
 from fastapi import Response
 from msgspec import Meta
 
-from pgmstore.database.aliases import AliasMove
-from pgmstore.database.blame import Attribution
-from pgmstore.database.checkpoints import Checkpoint
-from pgmstore.database.references import checked_name
-from pgmstore.database.verification import Verification
-from pgmstore.database.versions import Version
+from pgmstore.database.history.aliases import AliasMove
+from pgmstore.database.history.blame import Attribution
+from pgmstore.database.history.checkpoints import Checkpoint
+from pgmstore.database.history.references import checked_name
+from pgmstore.database.history.verification import Verification
+from pgmstore.database.history.versions import Version
 from pgmstore.model.difference import Difference
 from pgmstore.web.api.conventions import (
     AsOf,

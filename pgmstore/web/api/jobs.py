@@ -9,8 +9,8 @@ import msgspec
 from fastapi import Response
 from msgspec import Meta
 
-from pgmstore.database.job_records import JobPage, JobRecord, State
-from pgmstore.database.references import MAX_NUMBER
+from pgmstore.database.history.references import MAX_NUMBER
+from pgmstore.database.jobs.records import JobPage, JobRecord, State
 from pgmstore.errors import ConflictError, InvalidQueryError
 from pgmstore.jobs.job import Job, JobView
 from pgmstore.jobs.terms import MAX_LABEL, MAX_PRIORITY, Options

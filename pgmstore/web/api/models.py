@@ -7,9 +7,9 @@ from fastapi import Response
 from msgspec import Meta
 
 from pgmstore import formats
-from pgmstore.database.aliases import StoredModel
-from pgmstore.database.references import checked_name
-from pgmstore.database.versions import Version
+from pgmstore.database.history.aliases import StoredModel
+from pgmstore.database.history.references import checked_name
+from pgmstore.database.history.versions import Version
 from pgmstore.web.api.conventions import (
     AsOf,
     Cursor,

@@ -6,7 +6,7 @@ import msgspec
 from fastapi import Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
-from pgmstore.database.workers import Status
+from pgmstore.database.jobs.workers import Status
 from pgmstore.web.routes import Reply, Routes
 from pgmstore.web.service import Call
 

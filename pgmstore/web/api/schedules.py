@@ -6,9 +6,9 @@ import msgspec
 from fastapi import Response
 from msgspec import Meta
 
-from pgmstore.database.schedules import Schedule, ScheduleRun
+from pgmstore.database.bulk.schedules import Schedule, ScheduleRun
 from pgmstore.errors import ConflictError
-from pgmstore.operations.bulk import Bulk
+from pgmstore.operations.bulk.operation import Bulk
 from pgmstore.store.schedules import DEFAULT_KEEP_RUNS, DEFAULT_MAX_ERRORS
 from pgmstore.web import submitting
 from pgmstore.web.api.conventions import (

@@ -9,7 +9,7 @@ from pgmstore.formats.drawing import Edge, Mark
 from pgmstore.model.difference import Difference, changed_tables
 from pgmstore.model.network import Network
 from pgmstore.operations.cases import CaseSet
-from pgmstore.operations.impact import Impact
+from pgmstore.operations.impact.operation import Impact
 from pgmstore.web import submitting
 from pgmstore.web.pages.graphs import MAX_WHOLE, Graph, around, graph
 from pgmstore.web.pages.grids import Grid

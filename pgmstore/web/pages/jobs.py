@@ -6,7 +6,7 @@ from typing import Any, Final
 
 from fastapi import Response
 
-from pgmstore.database.job_records import STATES, State
+from pgmstore.database.jobs.records import STATES, State
 from pgmstore.jobs.job import Job
 from pgmstore.web import submitting
 from pgmstore.web.pages.rendering import PageNumber, redirect, render, slice_of, url, utc

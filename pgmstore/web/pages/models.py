@@ -6,7 +6,7 @@ from typing import Any, Final
 
 from fastapi import Response
 
-from pgmstore.database.versions import Version
+from pgmstore.database.history.versions import Version
 from pgmstore.formats import FORMATS
 from pgmstore.model.network import Network
 from pgmstore.model.pairing import child_of

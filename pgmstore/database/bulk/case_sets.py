@@ -1,0 +1,112 @@
+"""Named tables of cases. Putting other content under a name makes its next version."""
+
+from datetime import datetime
+from typing import Any, Final
+
+import msgspec
+import sqlalchemy as sa
+
+from pgmstore.database.bulk.blobs import blobs
+from pgmstore.database.connection import Database
+from pgmstore.database.history.references import Reference, checked_name
+from pgmstore.database.schema import UtcTime, metadata
+from pgmstore.database.statements import insert_new, now
+from pgmstore.errors import InvalidQueryError, NotFoundError, suggest
+
+case_sets: Final = sa.Table(
+    "pgm_case_sets",
+    metadata,
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("number", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("blob", sa.Text, nullable=False),  # no foreign key: the record outlives pruned cases
+    sa.Column("row_count", sa.BigInteger, nullable=False),
+    sa.Column("column_names", sa.JSON, nullable=False),
+    sa.Column("author", sa.Text, nullable=False),
+    sa.Column("message", sa.Text, nullable=False),
+    sa.Column("time", UtcTime, nullable=False),
+)
+
+_later: Final = case_sets.alias()
+IS_NEWEST: Final = ~sa.exists().where(_later.c.name == case_sets.c.name, _later.c.number > case_sets.c.number)
+_VERSIONS: Final = sa.select(case_sets, ~sa.exists().where(blobs.c.name == case_sets.c.blob)).order_by(
+    case_sets.c.number.desc()
+)
+
+
+class CaseSetVersion(msgspec.Struct, frozen=True):
+    """One version of a case set. `blob` names its content."""
+
+    ref: str
+    name: str
+    number: int
+    blob: str
+    rows: int
+    columns: list[str]
+    author: str
+    message: str
+    time: datetime
+    pruned: bool
+
+
+def add(database: Database, name: str, blob: str, **values: Any) -> CaseSetVersion:
+    """Make `blob` the newest version of `name`, unless it is already."""
+    while True:  # of two at once, one takes the number and the other tries the next
+        with database.write() as connection:
+            row = connection.execute(_VERSIONS.where(case_sets.c.name == name).limit(1)).first()
+            if row and row.blob == blob:
+                return _version(row)
+            number = row.number + 1 if row else 1
+            insert = insert_new(connection, case_sets).values(
+                name=name, number=number, blob=blob, time=now(), **values
+            )
+            if connection.execute(insert.returning(case_sets.c.number)).first():
+                return _version(
+                    connection.execute(
+                        _VERSIONS.where(case_sets.c.name == name, case_sets.c.number == number)
+                    ).one()
+                )
+
+
+def find(database: Database, reference: str) -> CaseSetVersion:
+    """The version that `name` or `name@3` means."""
+    checked_name(str(reference).strip().partition("@")[0], "a case set's name")
+    name, number, alias = Reference.parse(reference)
+    if alias is not None:
+        raise InvalidQueryError(f"Case sets have no aliases: write {name}, or {name}@ and a number.")
+    found = versions(database, name, number, limit=1)
+    if not found:
+        raise NotFoundError(f"There is no version {number} of the case set {name!r}.")
+    return found[0]
+
+
+def versions(
+    database: Database, name: str, number: int | None = None, limit: int | None = None
+) -> list[CaseSetVersion]:
+    """Newest first."""
+    query = _VERSIONS.where(case_sets.c.name == checked_name(name, "a case set's name")).limit(limit)
+    with database.read() as connection:
+        rows = connection.execute(
+            query if number is None else query.where(case_sets.c.number == number)
+        ).all()
+    if not rows and name not in (known := [version.name for version in newest(database)]):
+        raise NotFoundError(f"There is no case set {name!r}. {suggest(name, known)}")
+    return list(map(_version, rows))
+
+
+def newest(database: Database) -> list[CaseSetVersion]:
+    """The newest version of each case set, by name."""
+    if not database.exists:
+        return []
+    with database.read() as connection:
+        return sorted(
+            map(_version, connection.execute(_VERSIONS.where(IS_NEWEST))), key=lambda set_: set_.name
+        )
+
+
+def remove(database: Database, name: str) -> None:
+    with database.write() as connection:
+        connection.execute(case_sets.delete().where(case_sets.c.name == name))
+
+
+def _version(row: Any) -> CaseSetVersion:
+    return CaseSetVersion(f"{row.name}@{row.number}", *row)

@@ -1,0 +1,1 @@
+"""Models and their history: content, versions, the hash chain, and reading them back."""

@@ -1,0 +1,106 @@
+"""Aliases and archiving, which are the entries that are not commits, and the list of models."""
+
+from datetime import datetime
+
+import msgspec
+import sqlalchemy as sa
+
+from pgmstore.database.connection import Database
+from pgmstore.database.history import chain
+from pgmstore.database.history.chain import entries
+from pgmstore.database.history.versions import ALL_COMMITS, Commit, Version
+from pgmstore.errors import ConflictError
+
+
+class AliasMove(msgspec.Struct, frozen=True):
+    """An alias pointed at a version from `since` until `until`, or still does if that is None."""
+
+    name: str
+    alias: str
+    number: int | None
+    """None if the move removed the alias."""
+    since: datetime
+    until: datetime | None
+    author: str
+    message: str
+
+
+class StoredModel(msgspec.Struct, frozen=True):
+    name: str
+    newest: Version
+    aliases: dict[str, int]
+    archived: bool
+
+
+def move_alias(
+    database: Database,
+    name: str,
+    alias: str,
+    number: int | None,
+    author: str,
+    message: str,
+    expect: int | None,
+) -> AliasMove:
+    """Record a move, unless the alias is there already. The model and the version must exist."""
+    moves = sa.select(entries).where(entries.c.model == name, entries.c.alias == alias)
+    with database.write() as connection:
+        chain.lock(connection, name)
+        chain.require_unarchived(connection, name)
+        last = connection.execute(moves.order_by(entries.c.position.desc()).limit(1)).first()
+        current = last.version if last else None
+        if expect is not None and expect != (current or 0):
+            expected = f"to be version {expect}" if expect else "not to exist"
+            found = f"is version {current}" if current else "does not exist"
+            raise ConflictError(f"Expected {name}@{alias} {expected}, but it {found}.")
+        if last and current == number:
+            return _as_move(chain.Entry(*last), None)
+        return _as_move(chain.append(connection, name, "alias", author, message, number, alias), None)
+
+
+def alias_moves(database: Database, name: str, alias: str | None, as_of: datetime | None) -> list[AliasMove]:
+    """The moves of one alias or of all, newest first."""
+    query = sa.select(entries).where(entries.c.model == name).order_by(entries.c.position.desc())
+    query = query.where(entries.c.alias == alias if alias else entries.c.action == "alias")
+    with database.read() as connection:
+        rows = connection.execute(query.where(entries.c.time <= as_of) if as_of else query).all()
+    moves, next_time = [], dict[str, datetime]()
+    for row in rows:
+        moves.append(_as_move(chain.Entry(*row), next_time.get(row.alias)))
+        next_time[row.alias] = row.time
+    return moves
+
+
+def set_archived(database: Database, name: str, archived: bool, author: str, message: str) -> None:
+    with database.write() as connection:
+        chain.lock(connection, name)
+        if chain.is_archived(connection, name) != archived:
+            chain.append(connection, name, "archive" if archived else "unarchive", author, message)
+
+
+def stored_models(database: Database, as_of: datetime | None) -> list[StoredModel]:
+    """Every model by name, archived ones too."""
+    if not database.exists:
+        return []
+    # Of each kind of entry, and of each alias, only the last matters.
+    last = sa.select(entries.c.model, sa.func.max(entries.c.position))
+    last = last.where(entries.c.time <= as_of) if as_of else last
+    last = last.group_by(entries.c.model, entries.c.action, entries.c.alias).correlate(None)
+    is_last = sa.tuple_(entries.c.model, entries.c.position).in_(last)
+    with database.read() as connection:
+        newest = [Commit.from_row(row).version for row in connection.execute(ALL_COMMITS.where(is_last))]
+        others = connection.execute(sa.select(entries).where(is_last).order_by(entries.c.position)).all()
+
+    archived = {row.model: row.action == "archive" for row in others if row.action in chain.ARCHIVINGS}
+    aliases: dict[str, dict[str, int]] = {}
+    for row in sorted((row for row in others if row.alias and row.version), key=lambda row: row.alias):
+        aliases.setdefault(row.model, {})[row.alias] = row.version
+    return [
+        StoredModel(version.name, version, aliases.get(version.name, {}), archived.get(version.name, False))
+        for version in sorted(newest, key=lambda version: version.name)
+    ]
+
+
+def _as_move(entry: chain.Entry, until: datetime | None) -> AliasMove:
+    return AliasMove(
+        entry.model, entry.alias or "", entry.version, entry.time, until, entry.author, entry.message
+    )

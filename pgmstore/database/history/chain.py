@@ -1,0 +1,109 @@
+"""Each model's hash chain. Every commit, alias move and archiving is an entry that seals the one before."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from typing import Final
+
+import msgspec
+import sqlalchemy as sa
+
+from pgmstore.database.history.content import digest_of
+from pgmstore.database.schema import UtcTime, metadata
+from pgmstore.database.statements import insert_new, now
+from pgmstore.errors import ConflictError
+
+ARCHIVINGS: Final = ("archive", "unarchive")
+
+models: Final = sa.Table("pgm_models", metadata, sa.Column("name", sa.Text, primary_key=True))
+
+entries: Final = sa.Table(
+    "pgm_entries",
+    metadata,
+    sa.Column("model", sa.ForeignKey(models.c.name), primary_key=True),
+    sa.Column("position", sa.Integer, primary_key=True),
+    sa.Column("action", sa.Text, nullable=False),
+    sa.Column("version", sa.Integer),
+    sa.Column("alias", sa.Text),
+    sa.Column("author", sa.Text, nullable=False),
+    sa.Column("time", UtcTime, nullable=False),
+    sa.Column("message", sa.Text, nullable=False),
+    sa.Column("previous", sa.Text),
+    sa.Column("hash", sa.Text, nullable=False),
+    sa.ForeignKeyConstraint(["model", "version"], ["pgm_versions.model", "pgm_versions.number"]),
+    sa.Index(None, "model", "action", "version"),
+    sa.Index(None, "model", "alias", "position"),
+)
+
+
+class Entry(msgspec.Struct, frozen=True):
+    """A row of `entries`."""
+
+    model: str
+    position: int
+    """From 1, without gaps."""
+    action: str
+    """One of "commit", "alias", "archive" and "unarchive"."""
+    version: int | None
+    """The version that was committed, or that the alias moved to. None removes the alias."""
+    alias: str | None
+    author: str
+    time: datetime
+    message: str
+    previous: str | None
+    """The hash of the entry before."""
+    hash: str = ""
+
+    def computed_hash(self, version_fields: Sequence[object] = ()) -> str:
+        """The hash of every other field and, for a commit, of its version's. No row id is among them."""
+        time = self.time.isoformat(timespec="microseconds")
+        what = [self.model, self.position, self.action, self.version, self.alias]
+        return digest_of(
+            ["pgmstore/1", *what, self.author, time, self.message, self.previous, *version_fields]
+        )
+
+
+def lock(connection: sa.Connection, model: str, create: bool = False) -> bool:
+    """Become the only writer of this model's history until the transaction ends. False if there is none."""
+    if create:
+        connection.execute(insert_new(connection, models), {"name": model})
+    # This kind of lock lets jobs go on inserting rows that refer to the model.
+    locking = sa.select(models).where(models.c.name == model).with_for_update(key_share=True)
+    return connection.scalar(locking) is not None
+
+
+def is_archived(connection: sa.Connection, model: str) -> bool:
+    archivings = sa.select(entries.c.action).where(entries.c.model == model, entries.c.action.in_(ARCHIVINGS))
+    last: str | None = connection.scalar(archivings.order_by(entries.c.position.desc()).limit(1))
+    return last == "archive"
+
+
+def require_unarchived(connection: sa.Connection, model: str) -> None:
+    if is_archived(connection, model):
+        raise ConflictError(f"{model!r} is archived. To change it, first run `pgmstore archive --undo`.")
+
+
+def append(
+    connection: sa.Connection,
+    model: str,
+    action: str,
+    author: str,
+    message: str,
+    version: int | None = None,
+    alias: str | None = None,
+    version_fields: Sequence[object] = (),
+) -> Entry:
+    """Add the next entry to a model that is locked."""
+    time = connection.execute(sa.select(now())).scalar_one()
+    position, previous = 1, None
+    newest = sa.select(entries).where(entries.c.model == model).order_by(entries.c.position.desc()).limit(1)
+    if last := connection.execute(newest).first():
+        position, previous = last.position + 1, last.hash
+        time = max(time, last.time + timedelta(microseconds=1))  # in order, even if the clock was set back
+    entry = Entry(model, position, action, version, alias, author, time, message, previous)
+    entry = msgspec.structs.replace(entry, hash=entry.computed_hash(version_fields))
+    insert(connection, entry)
+    return entry
+
+
+def insert(connection: sa.Connection, entry: Entry) -> None:
+    connection.execute(entries.insert(), msgspec.structs.asdict(entry))

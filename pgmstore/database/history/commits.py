@@ -1,0 +1,121 @@
+"""Adding a version."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Final, NamedTuple
+
+import sqlalchemy as sa
+
+from pgmstore.database.history import chain, content
+from pgmstore.database.history.catalog import Catalog
+from pgmstore.database.history.content import Variable
+from pgmstore.database.history.members import (
+    Members,
+    applied,
+    changes_between,
+    listed_afresh,
+    version_tables,
+    version_variables,
+)
+from pgmstore.database.history.versions import (
+    COMMITS,
+    Commit,
+    Version,
+    VersionFields,
+    changes_digest,
+    damaged,
+    insert_version,
+)
+from pgmstore.database.statements import Within
+from pgmstore.errors import ConflictError, InvalidModelError
+from pgmstore.model.difference import summarize
+from pgmstore.model.network import MAX_CELLS, Network
+from pgmstore.model.table import Table
+
+# A version becomes a new base rather than make a load read more changes than this for each member.
+_CHANGES_PER_MEMBER: Final = 8
+
+_NEWEST: Final = COMMITS.order_by(chain.entries.c.version.desc()).limit(1)
+
+
+class Changes(NamedTuple):
+    """What a version puts at, or with None removes from, each place."""
+
+    base: int
+    variables: Mapping[int, Variable | None]
+    tables: Mapping[int, Table | None]
+
+    @property
+    def digest(self) -> str:
+        return changes_digest(_digests(self.variables), _digests(self.tables))
+
+
+def commit(
+    catalog: Catalog,
+    name: str,
+    model: Network,
+    author: str,
+    message: str,
+    expect: int | None,
+    source: str | None,
+    job: str | None,
+) -> Version:
+    """Make `model` the newest version, unless it already is."""
+    if (cells := sum(table.cells.size for table in model.tables)) > MAX_CELLS:
+        raise InvalidModelError(f"The model has {cells:,} cells, and a store's limit is {MAX_CELLS:,}.")
+    annotations = content.annotations_digest(model.annotations)
+    with catalog.database.write() as connection:
+        chain.lock(connection, name, create=True)
+        chain.require_unarchived(connection, name)
+        row = connection.execute(_NEWEST, {"model": name}).first()
+        newest = Commit.from_row(row) if row else None
+        number = newest.number + 1 if newest else 1
+        if expect is not None and expect != number - 1:
+            found = f"its newest version is {newest.number}" if newest else "it has no version yet"
+            raise ConflictError(f"Expected {name!r} to be at version {expect}, but {found}.")
+        if newest and (newest.fields.digest, newest.fields.annotations) == (model.digest, annotations):
+            return newest.version
+
+        old = catalog.network(newest, Within(connection)) if newest else None
+        changes = (newest and old and _changes_from(connection, newest, old, model)) or _afresh(number, model)
+        summary = summarize(old, model)
+        fields = VersionFields(
+            model.kind, model.digest, annotations, changes.base, changes.digest, summary, source, job
+        )
+        content.save_annotations(connection, model.annotations)
+        content.save(
+            connection, filter(None, changes.variables.values()), list(filter(None, changes.tables.values()))
+        )
+        insert_version(
+            connection, name, number, fields, _digests(changes.variables), _digests(changes.tables)
+        )
+        entry = chain.append(connection, name, "commit", author, message, number, version_fields=fields)
+    return catalog.remember(Commit(entry, fields), model)
+
+
+def _afresh(number: int, model: Network) -> Changes:
+    return Changes(number, listed_afresh(_variables(model)), listed_afresh(model.tables))
+
+
+def _changes_from(connection: sa.Connection, newest: Commit, old: Network, new: Network) -> Changes | None:
+    """None if it is time for a new base."""
+
+    def changed(members: Members, old_members: Sequence[Any], new_members: Sequence[Any]) -> Any:
+        rows = members.changes(Within(connection), newest.entry.model, newest.fields.base, newest.number)
+        places = applied((place, member_id) for _, place, member_id in rows)
+        if len(places) != len(old_members):
+            raise damaged(newest.version.ref)
+        if len(rows) > _CHANGES_PER_MEMBER * len(new_members):
+            return None
+        return changes_between(dict(zip(places, old_members, strict=True)), new_members)
+
+    variables = changed(version_variables, _variables(old), _variables(new))
+    tables = changed(version_tables, old.tables, new.tables)
+    return None if variables is None or tables is None else Changes(newest.fields.base, variables, tables)
+
+
+def _variables(model: Network) -> list[Variable]:
+    return list(map(Variable._make, model.variables.items()))
+
+
+def _digests(changes: Mapping[int, Variable | Table | None]) -> dict[int, str | None]:
+    return {place: None if member is None else member.digest for place, member in changes.items()}

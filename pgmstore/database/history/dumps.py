@@ -1,0 +1,195 @@
+"""Models with their whole history as a file of JSON lines, and back. docs/storage.md describes the format."""
+
+from collections.abc import Collection, Iterable, Iterator
+from typing import Annotated, Any, Final, Literal
+
+import msgspec
+import sqlalchemy as sa
+
+from pgmstore.database.history import chain, content
+from pgmstore.database.history.chain import Entry, entries
+from pgmstore.database.history.checkpoints import Head
+from pgmstore.database.history.content import Variable
+from pgmstore.database.history.members import version_tables, version_variables
+from pgmstore.database.history.references import MAX_NUMBER, checked_name
+from pgmstore.database.history.verification import verify
+from pgmstore.database.history.versions import VersionFields, insert_version, read_commits
+from pgmstore.database.statements import Within
+from pgmstore.errors import ConflictError, InvalidModelError, InvalidQueryError
+from pgmstore.model.annotations import Annotations
+from pgmstore.model.variables import Variables
+
+FORMAT: Final = "pgmstore-dump/1"
+
+Place = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
+
+
+class Header(msgspec.Struct, forbid_unknown_fields=True):
+    """The first line. Its heads show whether the rest is complete."""
+
+    format: Literal["pgmstore-dump/1"]
+    heads: dict[str, Head]
+
+
+class DumpedTable(msgspec.Struct, forbid_unknown_fields=True):
+    kind: Literal["cpd", "factor"]
+    scope: list[tuple[str, tuple[str, ...]]]
+    cells: list[float]
+
+
+class DumpedVersion(msgspec.Struct, forbid_unknown_fields=True):
+    kind: Literal["bayesian", "markov"]
+    digest: str
+    annotations: str | None
+    base: Annotated[int, msgspec.Meta(ge=1, le=MAX_NUMBER)]
+    changes: str
+    summary: str
+    source: str | None
+    job: str | None
+    variables: list[tuple[Place, Variable | None]]
+    tables: list[tuple[Place, str | None]]
+
+
+class Line(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
+    """An entry. A commit has its version, and the content that no earlier line has."""
+
+    entry: Entry
+    version: DumpedVersion | None = None
+    new_tables: list[DumpedTable] = []
+    new_annotations: Annotations | None = None
+
+
+class Transfer(msgspec.Struct, frozen=True):
+    """What was dumped, or what restoring added."""
+
+    models: list[str]
+    versions: int
+    entries: int
+
+
+def dump(connection: sa.Connection, only: Collection[str] | None, file: Any) -> Transfer:
+    """Write some models or all, unless they fail verification."""
+    checked = verify(connection, only)
+    if checked.checkpoint is None:
+        raise InvalidModelError(f"A damaged history cannot be dumped. {checked.problems[0].message}")
+    heads, version_count = checked.checkpoint.heads, 0
+    file.write(msgspec.json.encode(Header(FORMAT, heads)) + b"\n")
+    written: set[str | None] = {None}
+    for name in heads:
+        commits = {
+            each.entry.position: each for each in read_commits(Within(connection), name, 1, MAX_NUMBER)
+        }
+        version_count += len(commits)
+        rows = connection.execute(
+            sa.select(entries).where(entries.c.model == name).order_by(entries.c.position)
+        )
+        for entry in [Entry(*row) for row in rows]:
+            commit = commits.get(entry.position)
+            line = _commit_line(Within(connection), entry, commit.fields, written) if commit else Line(entry)
+            file.write(msgspec.json.encode(line) + b"\n")
+    return Transfer(list(heads), version_count, checked.entries)
+
+
+def _commit_line(reader: Within, entry: Entry, fields: VersionFields, written: set[str | None]) -> Line:
+    number = entry.version or 0
+    variable_ids, table_ids = (
+        {place: id_ for _, place, id_ in members.changes(reader, entry.model, number, number)}
+        for members in (version_variables, version_tables)
+    )
+    variables = content.read_variables(reader, [id_ for id_ in variable_ids.values() if id_ is not None])
+    tables = content.read_tables(reader, [id_ for id_ in table_ids.values() if id_ is not None])
+    digests = {place: None if id_ is None else tables[id_].digest for place, id_ in table_ids.items()}
+    by_digest = {table.digest: table for table in tables.values()}
+    new = [
+        by_digest[digest] for digest in dict.fromkeys(digests.values()) if digest and digest not in written
+    ]
+    line = Line(
+        entry,
+        DumpedVersion(
+            **fields._asdict(),
+            variables=[
+                (place, None if id_ is None else variables[id_]) for place, id_ in variable_ids.items()
+            ],
+            tables=list(digests.items()),
+        ),
+        [
+            DumpedTable(content.kind_of(table), list(table.scope.items()), table.cells.tolist())
+            for table in new
+        ],
+        None if fields.annotations in written else content.read_annotations(reader, fields.annotations),
+    )
+    written.update(digests.values(), [fields.annotations])
+    return line
+
+
+def restore(connection: sa.Connection, header: Header, lines: Iterable[bytes]) -> Transfer:
+    """Add the entries that the store lacks, then verify them. The caller rolls back on any error."""
+    stored: dict[str, list[str]] = {}
+    for name in sorted(header.heads):  # in one order, so that two restores cannot deadlock
+        chain.lock(connection, checked_name(name), create=True)
+        hashes = sa.select(entries.c.hash).where(entries.c.model == name).order_by(entries.c.position)
+        stored[name] = list(connection.scalars(hashes))
+
+    added: list[Entry] = []
+    seen: dict[str, Head] = {}
+    for number, text in _numbered(lines):
+        try:
+            line = msgspec.json.decode(text, type=Line)
+            entry = line.entry
+            if entry.model not in stored or entry.position != seen.get(entry.model, Head(0, "")).position + 1:
+                raise ValueError("its entry is out of place")
+            seen[entry.model] = Head(entry.position, entry.hash)
+            if entry.position > len(stored[entry.model]):
+                _insert(connection, line)
+                added.append(entry)
+            elif entry.hash != stored[entry.model][entry.position - 1]:
+                raise ConflictError(
+                    f"The store has another history of {entry.model!r}, from entry {entry.position} on. "
+                    "Nothing was restored."
+                )
+        except KeyError:
+            raise _damaged(f"line {number} names a table that no line has") from None
+        except (sa.exc.IntegrityError, sa.exc.DataError):
+            raise _damaged(f"line {number} does not fit the lines before it") from None
+        except (ValueError, OverflowError, InvalidModelError, InvalidQueryError) as error:
+            raise _damaged(f"line {number}: {error}") from None
+    if seen != header.heads:
+        raise _damaged("it is cut short, or does not end where its first line says")
+    if not (checked := verify(connection, header.heads)):
+        raise _damaged(checked.problems[0].message)
+    versions = sum(entry.action == "commit" for entry in added)
+    return Transfer(sorted({entry.model for entry in added}), versions, len(added))
+
+
+def read_header(line: bytes) -> Header:
+    try:
+        return msgspec.json.decode(line.removeprefix(b"\xef\xbb\xbf"), type=Header)
+    except ValueError as error:
+        raise InvalidModelError(f"This is not a dump in the format {FORMAT}: {error}.") from None
+
+
+def _insert(connection: sa.Connection, line: Line) -> None:
+    entry, version = line.entry, line.version
+    if entry.time.tzinfo is None or (entry.action == "commit") != (version is not None):
+        raise ValueError("its entry is malformed")
+    if entry.alias is not None:
+        checked_name(entry.alias, "an alias")
+    if version:
+        tables = [
+            content.build_table(table.kind, Variables.declare(dict(table.scope)), table.cells)
+            for table in line.new_tables
+        ]
+        content.save(connection, [variable for _, variable in version.variables if variable], tables)
+        content.save_annotations(connection, line.new_annotations or Annotations())
+        fields = VersionFields(*(getattr(version, name) for name in VersionFields._fields))
+        variables = {place: variable.digest if variable else None for place, variable in version.variables}
+        insert_version(connection, entry.model, entry.version or 0, fields, variables, dict(version.tables))
+    chain.insert(connection, entry)
+
+
+def _numbered(lines: Iterable[bytes]) -> Iterator[tuple[int, bytes]]:
+    return ((number, line) for number, line in enumerate(lines, 2) if line.strip())
+
+
+def _damaged(cause: str) -> InvalidModelError:
+    return InvalidModelError(f"The dump is damaged, and nothing was restored: {cause.rstrip('.')}.")

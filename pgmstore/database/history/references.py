@@ -1,0 +1,118 @@
+"""Names and aliases, and the references made of them: `name`, `name@3` and `name@alias`."""
+
+from datetime import datetime
+from typing import Final, NamedTuple
+
+import sqlalchemy as sa
+
+from pgmstore.database.connection import Database
+from pgmstore.database.history.chain import entries, models
+from pgmstore.database.statements import Prepared
+from pgmstore.errors import InvalidQueryError, NotFoundError, suggest
+
+MAX_NAME: Final = 200
+MAX_NUMBER: Final = 2**31 - 1
+
+_OF_MODEL: Final = entries.c.model == sa.bindparam("model")
+_BY_THEN: Final = entries.c.time <= sa.bindparam("as_of")
+_COMMITS: Final = (
+    sa.select(entries.c.version)
+    .where(_OF_MODEL, entries.c.action == "commit")
+    .order_by(entries.c.version.desc())
+)
+_MOVES: Final = (
+    sa.select(entries.c.version)
+    .where(_OF_MODEL, entries.c.alias == sa.bindparam("alias"))
+    .order_by(entries.c.position.desc())
+)
+_ONE: Final = sa.literal_column(
+    "1", sa.Integer
+)  # as a parameter, it would make PostgreSQL plan each run anew
+
+_NEWEST: Final = Prepared(_COMMITS.limit(_ONE))
+_NEWEST_AS_OF: Final = Prepared(_COMMITS.where(_BY_THEN).limit(_ONE))
+_ALIAS: Final = Prepared(_MOVES.limit(_ONE))
+_ALIAS_AS_OF: Final = Prepared(_MOVES.where(_BY_THEN).limit(_ONE))
+_MODEL_NAMES: Final = Prepared(sa.select(models.c.name).order_by(models.c.name))
+_ALIAS_NAMES: Final = Prepared(
+    sa.select(entries.c.alias)
+    .where(_OF_MODEL, entries.c.alias.is_not(None))
+    .distinct()
+    .order_by(entries.c.alias)
+)
+
+
+class Reference(NamedTuple):
+    """With neither a number nor an alias, it means the newest version."""
+
+    name: str
+    number: int | None = None
+    alias: str | None = None
+
+    @classmethod
+    def parse(cls, text: str) -> "Reference":
+        if not isinstance(text, str):
+            raise InvalidQueryError(f"A reference is text, such as 'name@3', not {type(text).__name__}.")
+        name, at, which = text.strip().partition("@")
+        if not at:
+            return cls(checked_name(name))
+        if which.isascii() and which.isdigit() and len(which) <= MAX_NAME:
+            return cls(checked_name(name), number=min(int(which), MAX_NUMBER))
+        return cls(checked_name(name), alias=checked_name(which, "an alias"))
+
+    def __str__(self) -> str:
+        which = self.alias if self.number is None else self.number
+        return self.name if which is None else f"{self.name}@{which}"
+
+
+def checked_name(name: str, what: str = "a model's name") -> str:
+    """The rule for the names of models and aliases."""
+    if not isinstance(name, str):
+        problem = "be text"
+    elif "." in name or "/" in name or "@" in name:
+        problem = "have no dot, slash or '@'"
+    elif not (name[:1].isalpha() and name.isprintable() and name == name.strip()):
+        problem = "start with a letter, and have no control character or space at its end"
+    elif len(name) > MAX_NAME:
+        problem = f"have at most {MAX_NAME} characters"
+    else:
+        return name
+    raise InvalidQueryError(f"{str(name)[: MAX_NAME + 1]!r} cannot be {what}, which must {problem}.")
+
+
+def checked_time(as_of: datetime | None) -> datetime | None:
+    if as_of is not None and not (isinstance(as_of, datetime) and as_of.tzinfo):
+        raise InvalidQueryError(f"as_of must be a datetime with a time zone, not {as_of!r}.")
+    return as_of
+
+
+def find_number(database: Database, reference: Reference, as_of: datetime | None = None) -> int | None:
+    """The number of the version that a name or an alias means, or meant at a time."""
+    current, earlier = (_NEWEST, _NEWEST_AS_OF) if reference.alias is None else (_ALIAS, _ALIAS_AS_OF)
+    statement = earlier if as_of else current
+    rows = database.fetch(statement, model=reference.name, alias=reference.alias, as_of=as_of)
+    return rows[0][0] if rows else None
+
+
+def model_names(database: Database) -> list[str]:
+    """Archived ones included."""
+    return sorted(name for (name,) in database.fetch(_MODEL_NAMES)) if database.exists else []
+
+
+def not_found(database: Database, reference: Reference, as_of: datetime | None = None) -> NotFoundError:
+    """The error that says which part of a reference means nothing, and what would."""
+    name, number, alias = reference
+    newest = find_number(database, Reference(name))
+    if newest is None:
+        return NotFoundError(f"There is no model {name!r}. {suggest(name, model_names(database))}")
+    if number is not None and not 1 <= number <= newest:
+        return NotFoundError(f"There is no version {number} of {name!r}: the newest is {newest}.")
+    if alias is not None and alias not in (
+        known := [row[0] for row in database.fetch(_ALIAS_NAMES, model=name)]
+    ):
+        return NotFoundError(f"{name!r} has no alias {alias!r}. {suggest(alias, known)}")
+    if as_of:
+        return NotFoundError(f"{reference} meant no version as of {as_of.isoformat(' ')}.")
+    if alias is not None:
+        return NotFoundError(f"The alias {reference} has been removed.")
+    return NotFoundError(f"{reference} is missing from its model's history. Run `pgmstore verify`.")

@@ -1,0 +1,176 @@
+"""Numbered versions: their rows, and reading one back."""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import Any, Final, NamedTuple
+
+import msgspec
+import sqlalchemy as sa
+
+from pgmstore.database.history import content
+from pgmstore.database.history.chain import Entry, entries, models
+from pgmstore.database.history.members import version_tables, version_variables
+from pgmstore.database.schema import metadata
+from pgmstore.database.statements import Prepared, Reader
+from pgmstore.errors import InvalidModelError
+from pgmstore.model.annotations import Annotations
+from pgmstore.model.bayesian import BayesianNetwork
+from pgmstore.model.markov import MarkovNetwork
+from pgmstore.model.network import Network
+from pgmstore.model.variables import Variables
+
+versions: Final = sa.Table(
+    "pgm_versions",
+    metadata,
+    sa.Column("model", sa.ForeignKey(models.c.name), primary_key=True),
+    sa.Column("number", sa.Integer, primary_key=True),
+    sa.Column("kind", sa.Text, nullable=False),
+    sa.Column("digest", sa.Text, nullable=False),
+    sa.Column("annotations", sa.ForeignKey(content.annotations.c.digest)),
+    sa.Column("base", sa.Integer, nullable=False),
+    sa.Column("changes", sa.Text, nullable=False),
+    sa.Column("summary", sa.Text, nullable=False),
+    sa.Column("source", sa.Text),
+    sa.Column("job", sa.Text),
+)
+
+
+class Version(msgspec.Struct, frozen=True):
+    """One state of a model, and who committed it, when and why."""
+
+    ref: str
+    """`name@number`."""
+    name: str
+    number: int
+    kind: str
+    digest: str
+    """The model's own digest."""
+    author: str
+    time: datetime
+    message: str
+    summary: str
+    """One line on what changed from the version before."""
+    source: str | None
+    """The version that this one was derived from, if any."""
+    job: str | None
+    """The id of the job that derived it, if any."""
+    hash: str
+    """The hash of its entry in the model's chain."""
+
+
+class VersionFields(NamedTuple):
+    """A row of `versions` without its key. The commit's entry seals all of it."""
+
+    kind: str
+    digest: str
+    annotations: str | None
+    base: int
+    changes: str
+    """See `changes_digest`."""
+    summary: str
+    source: str | None
+    job: str | None
+
+
+class Commit(NamedTuple):
+    """A version as it is stored."""
+
+    entry: Entry
+    fields: VersionFields
+
+    @classmethod
+    def from_row(cls, row: Sequence[Any]) -> "Commit":
+        """From a row of `COMMITS`."""
+        return cls(Entry(*row[: len(entries.c)]), VersionFields(*row[len(entries.c) :]))
+
+    @property
+    def number(self) -> int:
+        return self.entry.version or 0
+
+    @property
+    def version(self) -> Version:
+        entry, fields = self
+        return Version(
+            ref=f"{entry.model}@{self.number}",
+            name=entry.model,
+            number=self.number,
+            kind=fields.kind,
+            digest=fields.digest,
+            author=entry.author,
+            time=entry.time,
+            message=entry.message,
+            summary=fields.summary,
+            source=fields.source,
+            job=fields.job,
+            hash=entry.hash,
+        )
+
+
+ALL_COMMITS: Final = (
+    sa.select(entries, *(versions.c[name] for name in VersionFields._fields))
+    .join_from(entries, versions)
+    .where(entries.c.action == "commit")
+)
+COMMITS: Final = ALL_COMMITS.where(entries.c.model == sa.bindparam("model"))
+_BETWEEN: Final = Prepared(
+    COMMITS.where(entries.c.version.between(sa.bindparam("first"), sa.bindparam("last"))).order_by(
+        entries.c.version
+    )
+)
+
+
+def changes_digest(variables: Mapping[int, str | None], tables: Mapping[int, str | None]) -> str:
+    """The digest of a version's changes, each a place with its new member's digest."""
+    return content.digest_of([sorted(variables.items()), sorted(tables.items())])
+
+
+def insert_version(
+    connection: sa.Connection,
+    model: str,
+    number: int,
+    fields: VersionFields,
+    variables: Mapping[int, str | None],
+    tables: Mapping[int, str | None],
+) -> None:
+    """Write a version's row and its changes."""
+    connection.execute(versions.insert(), {"model": model, "number": number, **fields._asdict()})
+    version_variables.insert(connection, model, number, variables)
+    version_tables.insert(connection, model, number, tables)
+
+
+def read_commits(reader: Reader, model: str, first: int, last: int) -> list[Commit]:
+    """A range of versions, oldest first."""
+    return [Commit.from_row(row) for row in reader.fetch(_BETWEEN, model=model, first=first, last=last)]
+
+
+def build_network(
+    kind: str, variables: Variables, tables: Sequence[Any], annotations: Annotations
+) -> Network:
+    if kind == "bayesian":
+        return BayesianNetwork(tables, annotations)
+    return MarkovNetwork(tables, variables, annotations)
+
+
+def read_network(reader: Reader, commit: Commit) -> Network:
+    """The model in a version, if its rows still match its digest."""
+    fields, span = commit.fields, (commit.entry.model, commit.fields.base, commit.number)
+    try:
+        table_ids = version_tables.held(reader, *span).values()
+        tables = content.read_tables(reader, table_ids)
+        variables = Variables()
+        if fields.kind != "bayesian":  # whose variables follow from its tables
+            variable_ids = version_variables.held(reader, *span).values()
+            variables = Variables(map(content.read_variables(reader, variable_ids).__getitem__, variable_ids))
+        annotations = content.read_annotations(reader, fields.annotations)
+        model = build_network(fields.kind, variables, [tables[id_] for id_ in table_ids], annotations)
+    except content.DAMAGE as error:
+        raise damaged(commit.version.ref) from error
+    if model.digest != fields.digest:
+        raise damaged(commit.version.ref)
+    return model
+
+
+def damaged(ref: str) -> InvalidModelError:
+    return InvalidModelError(
+        f"The rows of {ref} no longer match its hash, so it will not be used. Run `pgmstore verify`."
+    )

@@ -1,0 +1,1 @@
+"""The queue and the cache: jobs, tasks, leases, results and workers."""

@@ -1,0 +1,292 @@
+"""Reading jobs back: how they ended, and the record of who asked what."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from datetime import datetime
+from typing import Any, Final, Literal, NamedTuple, TypeAlias, get_args
+
+import msgspec
+import sqlalchemy as sa
+
+from pgmstore.database.batches import slices
+from pgmstore.database.connection import Database
+from pgmstore.database.history.versions import versions
+from pgmstore.database.jobs.tables import (
+    IS_CANCELLED,
+    IS_LIVE,
+    JOB_FINISHED_AT,
+    JOB_KEY,
+    JOB_STATE,
+    JOBS_WITH_TASKS,
+    attempts,
+    in_state,
+    jobs,
+    queue,
+    results,
+    tasks,
+    word,
+)
+from pgmstore.database.statements import Prepared, among, now
+
+State: TypeAlias = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+STATES: Final[tuple[State, ...]] = get_args(State)
+
+
+class Failure(msgspec.Struct, frozen=True):
+    """An error, by its stable code."""
+
+    code: str
+    message: str
+
+
+class Progress(msgspec.Struct, frozen=True):
+    """How far the parts of a job have come, in rows or pieces, and the seconds since it was split."""
+
+    done: int
+    total: int
+    seconds: float
+
+
+class Attempt(msgspec.Struct, frozen=True):
+    """One time that a worker took up the job, or the part of it that is numbered `part`."""
+
+    worker: str
+    started_at: datetime
+    ended_at: datetime | None
+    outcome: str
+    """A job's state, or 'split', 'handed back', 'lost' (the worker died or froze) or 'fault'."""
+    cause: str | None
+    part: int | None
+
+
+class JobRecord(msgspec.Struct, frozen=True):
+    """Where an answer came from."""
+
+    id: str
+    state: State
+    cached: bool
+    author: str
+    tag: str | None
+    reference: str
+    """As it was typed."""
+    model: str
+    """The `name@number` that it meant."""
+    digest: str
+    kind: str
+    operation: dict[str, Any]
+    engine: str
+    release: str
+    priority: int
+    memory: int | None
+    time_limit: float | None
+    retry_of: str | None
+    replay_of: str | None
+    submitted_at: datetime
+    finished_at: datetime | None
+    pruned: bool
+    """Whether it succeeded and its result has been removed since."""
+    error: Failure | None
+    attempts: tuple[Attempt, ...]
+    """Those of parts are listed only where they did not succeed."""
+
+
+class JobPage(msgspec.Struct, frozen=True):
+    """Jobs, newest first."""
+
+    jobs: list[JobRecord]
+    next: str | None
+    """The cursor for the next page, if there is one."""
+    complete_since: datetime | None
+    """Set if records from before this time have been pruned."""
+
+
+class JobFilter(NamedTuple):
+    model: str | None = None
+    versions: tuple[int, int] | None = None
+    state: State | None = None
+    author: str | None = None
+    tag: str | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+    replays: bool | None = None
+
+
+class Ending(NamedTuple):
+    """How a job ended. One that succeeded has no `value` if that was pruned."""
+
+    state: State
+    value: str | None = None
+    error_code: str | None = None
+    error: str | None = None
+
+
+class Handle(NamedTuple):
+    """What it takes to follow a job."""
+
+    id: str
+    model: str
+    version: int
+    operation: str
+    task: int | None
+    state: State
+
+
+_WHOLE_TASK: Final = sa.func.coalesce(tasks.c.parent, tasks.c.id)
+_HAS_RESULT: Final = (results.c.key == JOB_KEY) & (word("succeeded") == JOB_STATE)
+_ENDINGS: Final = Prepared(
+    sa.select(
+        jobs.c.id,
+        JOB_STATE,
+        sa.select(results.c.value).where(_HAS_RESULT).scalar_subquery(),
+        tasks.c.error_code,
+        tasks.c.error,
+    )
+    .select_from(JOBS_WITH_TASKS)
+    .where(among(jobs.c.id, "ids"), JOB_FINISHED_AT.is_not(None))
+)
+_HANDLES: Final = Prepared(
+    sa.select(jobs.c.id, jobs.c.model, jobs.c.version, jobs.c.operation, jobs.c.task, JOB_STATE)
+    .select_from(JOBS_WITH_TASKS)
+    .where(among(jobs.c.id, "ids"))
+    .order_by(jobs.c.id)
+)
+_EXISTING: Final = Prepared(sa.select(jobs.c.id).where(among(jobs.c.id, "ids")))
+_PROGRESS: Final = Prepared(
+    sa.select(tasks.c.done, tasks.c.total, attempts.c.ended_at, sa.func.coalesce(tasks.c.finished_at, now()))
+    .join_from(tasks, attempts)
+    .where(tasks.c.id == sa.bindparam("task"), attempts.c.outcome == word("split"))
+)
+_JOBS_OF_TASKS: Final = Prepared(
+    sa.select(tasks.c.id, jobs.c.id).where(among(tasks.c.id, "ids"), jobs.c.task == _WHOLE_TASK)
+)
+_RECORDS: Final = sa.select(
+    *(column for column in jobs.c if column.name not in ("operation", "engine", "release")),
+    *(
+        sa.func.coalesce(tasks.c[name], jobs.c[name]).label(name)
+        for name in ("operation", "engine", "release")
+    ),
+    JOB_STATE.label("state"),
+    JOB_FINISHED_AT.label("finished_at"),
+    sa.select(versions.c.digest)
+    .where(versions.c.model == jobs.c.model, versions.c.number == jobs.c.version)
+    .label("digest"),
+    sa.select(results.c.kind).where(_HAS_RESULT).label("result_kind"),
+    tasks.c.error_code,
+    tasks.c.error,
+).select_from(JOBS_WITH_TASKS)
+
+
+def read_endings(database: Database, ids: Sequence[str]) -> dict[str, Ending]:
+    """The endings of those of the jobs that have one."""
+    return {row[0]: Ending(*row[1:]) for some in slices(ids) for row in database.fetch(_ENDINGS, ids=some)}
+
+
+def read_handles(database: Database, ids: Sequence[str]) -> list[Handle]:
+    """Those of the jobs that exist, in the order of their ids."""
+    return list(map(Handle._make, database.fetch(_HANDLES, ids=ids)))
+
+
+def missing_jobs(database: Database, ids: Sequence[str]) -> set[str]:
+    return set(ids).difference(job for (job,) in database.fetch(_EXISTING, ids=ids))
+
+
+def read_progress(database: Database, task: int) -> Progress | None:
+    for done, total, start, end in database.fetch(_PROGRESS, task=task):
+        return Progress(done, total, (end - start).total_seconds())
+    return None
+
+
+def jobs_of_tasks(database: Database, ids: Collection[int]) -> list[tuple[int, str]]:
+    """Each task, or part, with each job that it is for."""
+    return database.fetch(_JOBS_OF_TASKS, ids=ids)
+
+
+def read_record(database: Database, job: str) -> JobRecord | None:
+    with database.read() as connection:
+        return next(iter(_records(connection, _RECORDS.where(jobs.c.id == job))), None)
+
+
+def read_page(database: Database, wanted: JobFilter, limit: int, cursor: str | None) -> JobPage:
+    page = _RECORDS.where(*_conditions(wanted)).order_by(jobs.c.id.desc()).limit(limit + 1)
+    with database.read() as connection:
+        found = _records(connection, page if cursor is None else page.where(jobs.c.id < cursor))
+        complete_since = connection.scalar(sa.select(queue.c.complete_since))
+    return JobPage(found[:limit], found[limit - 1].id if len(found) > limit else None, complete_since)
+
+
+def _conditions(wanted: JobFilter) -> list[sa.ColumnElement[bool]]:
+    equal = {jobs.c.model: wanted.model, jobs.c.author: wanted.author, jobs.c.tag: wanted.tag}
+    conditions = [column == value for column, value in equal.items() if value is not None]
+    if wanted.versions:
+        first, last = wanted.versions
+        conditions.append(jobs.c.version == first if first == last else jobs.c.version.between(first, last))
+    if wanted.since:
+        conditions.append(jobs.c.submitted_at >= wanted.since)
+    if wanted.until:
+        conditions.append(jobs.c.submitted_at <= wanted.until)
+    if wanted.replays is not None:
+        conditions.append(jobs.c.replay_of.is_not(None) if wanted.replays else jobs.c.replay_of.is_(None))
+    if wanted.state:
+        conditions.append(word(wanted.state) == JOB_STATE)
+    # The rest says nothing new, but lets an index find the few jobs in a rare state.
+    if wanted.state == "cancelled":
+        conditions.append(IS_CANCELLED)
+    elif wanted.state in ("queued", "running", "failed"):
+        few = sa.select(tasks.c.id).where(in_state("failed") if wanted.state == "failed" else IS_LIVE)
+        conditions.append(jobs.c.task.in_(few.correlate(None)))
+    return conditions
+
+
+def _records(connection: sa.Connection, query: sa.Select[Any]) -> list[JobRecord]:
+    rows = connection.execute(query).all()
+    attempts_of = _attempts(connection, [row.task for row in rows if row.task is not None])
+    return [
+        JobRecord(
+            id=row.id,
+            state=row.state,
+            cached=row.task is None,
+            author=row.author,
+            tag=row.tag,
+            reference=row.reference,
+            model=f"{row.model}@{row.version}",
+            digest=row.digest,
+            kind=row.kind,
+            operation=msgspec.json.decode(row.operation),
+            engine=row.engine,
+            release=row.release,
+            priority=row.priority,
+            memory=row.memory,
+            time_limit=row.time_limit,
+            retry_of=row.retry_of,
+            replay_of=row.replay_of,
+            submitted_at=row.submitted_at,
+            finished_at=row.finished_at,
+            pruned=row.state == "succeeded" and row.result_kind is None,
+            error=Failure(row.error_code, row.error) if row.state == "failed" else None,
+            attempts=tuple(attempts_of[row.task]),
+        )
+        for row in rows
+    ]
+
+
+def _attempts(connection: sa.Connection, ids: Sequence[int]) -> dict[int, list[Attempt]]:
+    """By task, in the order in which they began."""
+    earlier = sa.select(
+        _WHOLE_TASK, *attempts.c["worker", "started_at", "ended_at", "outcome", "cause"], tasks.c.position
+    ).join_from(tasks, attempts)
+    cause = sa.case((in_state("failed"), tasks.c.error))
+    last = sa.select(
+        _WHOLE_TASK, *tasks.c["worker", "started_at", "finished_at", "state"], cause, tasks.c.position
+    )
+    last = last.where(tasks.c.worker.is_not(None))
+    is_whole, is_part = among(tasks.c.id, ids), among(tasks.c.parent, ids)
+    everything = sa.union_all(
+        earlier.where(is_whole),
+        earlier.where(is_part),
+        last.where(is_whole),
+        last.where(is_part, ~in_state("succeeded")),
+    )
+    found: dict[int, list[Attempt]] = defaultdict(list)
+    for task, *fields in sorted(connection.execute(everything), key=lambda row: row.started_at):
+        found[task].append(Attempt(*fields))
+    return found

@@ -1,0 +1,172 @@
+"""Putting jobs on record, each with a new task, a task that is under way, or none."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any, Final, NamedTuple
+
+import msgspec
+import sqlalchemy as sa
+
+from pgmstore.database.batches import UNFLUSHED, brief_write, given, insert_given, parameters, slices
+from pgmstore.database.connection import Database
+from pgmstore.database.jobs.results import read_result
+from pgmstore.database.jobs.tables import IS_LIVE, idempotency_keys, jobs, results, tasks
+from pgmstore.database.statements import Prepared, among, now
+
+
+class Submission(NamedTuple):
+    """What the jobs that are submitted together have in common."""
+
+    author: str
+    reference: str
+    model: str
+    version: int
+    priority: int
+    memory: int | None
+    time_limit: float | None
+    retry_of: str | None
+    replay_of: str | None
+    release: str
+
+
+class NewJob(msgspec.Struct, gc=False):
+    id: str
+    tag: str | None
+    kind: str
+    operation: str
+    key: str
+    engine: str
+    share: str | None = None
+    """Set if it needs a task. Jobs with the same value get the same task."""
+    task: int | None = None
+
+
+class Idempotency(NamedTuple):
+    key: str
+    digest: str
+    job: str
+    """The first of the jobs that were submitted with the key."""
+
+
+_JOB_COLUMNS: Final = ("id", "tag", "kind", "operation", "key", "engine")
+_COMMON: Final = {"submitted_at": now(), **parameters(jobs, *Submission._fields)}
+_INSERT_JOBS: Final = insert_given(jobs, given(jobs, *_JOB_COLUMNS, "task"), **_COMMON)
+_INSERT_HIT: Final = Prepared(jobs.insert().values(**parameters(jobs, *_JOB_COLUMNS), **_COMMON))
+_FIND_KEY: Final = Prepared(sa.select(idempotency_keys).where(idempotency_keys.c.key == sa.bindparam("key")))
+
+
+def rank_of(priority: int) -> int:
+    """A whole job's place in the queue. Its parts take the odd number behind it."""
+    return -2 * priority
+
+
+def find_idempotency(database: Database, key: str) -> Idempotency | None:
+    rows = database.fetch(_FIND_KEY, key=key)
+    return Idempotency(*rows[0]) if rows else None
+
+
+def record_if_cached(database: Database, submission: Submission, job: NewJob) -> str | None:
+    """The job's result, and then the job is on record; or None, and nothing was written."""
+    values = submission._asdict() | msgspec.structs.asdict(job)
+    if not database.is_sqlite:
+        return next((value for (value,) in database.fetch(_insert_if_cached(), **values)), None)
+    if (
+        value := read_result(database, job.key)
+    ) is not None:  # so that a miss need not wait for the write lock
+        database.execute(_INSERT_HIT, **values)
+    return value
+
+
+@cache
+def _insert_if_cached() -> Prepared:
+    """One trip to PostgreSQL. It is safe to repeat, as `fetch` does on a connection that has gone stale."""
+    from sqlalchemy.dialects.postgresql import insert
+
+    values = parameters(jobs, *_JOB_COLUMNS) | _COMMON
+    hit = sa.select(results.c.value).where(results.c.key == values["key"]).cte("hit")
+    new = insert(jobs).from_select(list(values), sa.select(*values.values()).select_from(hit))
+    return Prepared(sa.select(hit.c.value).add_cte(new.on_conflict_do_nothing().cte("new_job")))
+
+
+def record_jobs(
+    database: Database,
+    submission: Submission,
+    new: Sequence[NewJob],
+    idempotency: Idempotency | None,
+    flush: bool,
+) -> None:
+    """Insert all of the jobs or none, and set their `task`. Raises `IntegrityError` if the key is taken.
+
+    Without `flush`, jobs that have tasks are safe from a crash only a moment later, or once they have ended.
+    """
+    rank, is_fresh = rank_of(submission.priority), submission.replay_of is not None
+    common = submission._asdict() | {"rank": rank, "fresh": is_fresh}
+    if len(new) == 1 and not idempotency and _record_in_one_trip(database, common, new[0], flush):
+        return
+    needed = {job.share: job for job in new if job.share}
+    with brief_write(database, flush or not needed) as connection:
+        task_of = _tasks_for(connection, common, needed)
+        for some in slices(new):
+            for job in some:
+                job.task = task_of[job.share] if job.share else None
+            connection.execute(_INSERT_JOBS, common | {"given": some})
+        if idempotency:
+            connection.execute(idempotency_keys.insert(), idempotency._asdict())
+
+
+def _record_in_one_trip(database: Database, common: dict[str, Any], job: NewJob, flush: bool) -> bool:
+    """The usual miss: on PostgreSQL, a job whose task is new. False if it is not that."""
+    if job.share and not database.is_sqlite:
+        values = common | msgspec.structs.asdict(job)
+        for (task,) in database.execute(_insert_job_and_task(flush), given=[job], **values):
+            job.task = task
+    return job.task is not None
+
+
+@cache
+def _insert_job_and_task(flush: bool) -> Prepared:
+    task = _insert_tasks("postgresql").cte("new_task")
+    rows = sa.select(task.c.id.label("task")).where(sa.true() if flush else UNFLUSHED).subquery()
+    return Prepared(
+        insert_given(jobs, rows, **parameters(jobs, *_JOB_COLUMNS), **_COMMON).returning(jobs.c.task)
+    )
+
+
+def _tasks_for(
+    connection: sa.Connection, common: dict[str, Any], needed: dict[str, NewJob]
+) -> dict[str, int]:
+    """A task for each share. Shares are taken in sorted order, so that two submitters cannot deadlock."""
+    task_of: dict[str, int] = {}
+    joined: dict[str, int] = {}
+    for missing in slices(sorted(needed)):
+        while missing:  # a task that was in the way may finish before it can be joined
+            rows = common | {"given": [needed[share] for share in missing]}
+            task_of.update(connection.execute(_insert_tasks(connection.dialect.name), rows).all())
+            if taken := [share for share in missing if share not in task_of]:
+                joined.update(_join(connection, taken))
+            missing = [share for share in taken if share not in joined]
+    if joined:
+        _promote(connection, list(joined.values()), common["rank"])
+    return task_of | joined
+
+
+@cache
+def _insert_tasks(dialect: str) -> Any:
+    fixed = parameters(tasks, "model", "version", "memory", "time_limit", "rank", "fresh")
+    insert = insert_given(tasks, given(tasks, "share", "kind", "operation"), dialect, **fixed)
+    insert = insert.on_conflict_do_nothing(index_elements=["share"], index_where=IS_LIVE)
+    return insert.returning(tasks.c.share, tasks.c.id)
+
+
+def _join(connection: sa.Connection, shares: Sequence[str]) -> Sequence[Any]:
+    """This lock lets a worker claim and finish the tasks, but holds off whoever would cancel them."""
+    live = sa.select(tasks.c.share, tasks.c.id).where(among(tasks.c.share, shares), IS_LIVE)
+    return connection.execute(live.with_for_update(read=True, key_share=True)).all()
+
+
+def _promote(connection: sa.Connection, ids: Sequence[int], rank: int) -> None:
+    """A shared task, and its parts, go as early as the most urgent of its jobs."""
+    for column, new_rank in ((tasks.c.id, rank), (tasks.c.parent, rank + 1)):
+        behind = sa.select(tasks.c.id).where(among(column, ids), tasks.c.rank > new_rank)
+        unlocked = behind.with_for_update(key_share=True, skip_locked=True).correlate(None)
+        connection.execute(tasks.update().where(tasks.c.id.in_(unlocked)).values(rank=new_rank))

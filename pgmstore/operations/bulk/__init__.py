@@ -1,0 +1,1 @@
+"""`Bulk`: one question, asked of every row of a table."""

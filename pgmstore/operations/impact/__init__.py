@@ -1,0 +1,1 @@
+"""`Impact`, and the other comparison of two models' answers, which `jobs replay` makes."""
