@@ -7,7 +7,7 @@ import hashlib
 import secrets
 import time
 from datetime import datetime
-from typing import Final, Literal, NamedTuple, TypeAlias, get_args
+from typing import Any, Final, Literal, NamedTuple, TypeAlias, get_args
 
 import msgspec
 import sqlalchemy as sa
@@ -117,9 +117,9 @@ def revoke(database: Database, name: str) -> None:
 def every(database: Database) -> list[Token]:
     """Oldest first."""
     columns = [tokens.c[name] for name in ("name", "role", "created_at", "expires_at", "revoked_at")]
+    query: sa.Select[*tuple[Any, ...]] = sa.select(*columns, _IS_VALID).order_by(tokens.c.created_at)
     with database.read() as connection:
-        rows = connection.execute(sa.select(*columns, _IS_VALID).order_by(tokens.c.created_at))
-        return [Token(*row) for row in rows]
+        return [Token(*row) for row in connection.execute(query)]
 
 
 class Holders:

@@ -108,7 +108,7 @@ def count_queued(database: Database, author: str) -> int:
 def read_status(database: Database) -> Status:
     count = sa.func.count()
     held = sa.select(count).where(tasks.c.expires_at.is_not(None), tasks.c.worker == workers.c.name)
-    alive: sa.Select[Any] = sa.select(
+    alive: sa.Select[*tuple[Any, ...]] = sa.select(
         *workers.c["name", "release", "started_at", "seen_at"], held.scalar_subquery()
     )
     parts = sa.select(count).where(in_state("queued"), tasks.c.parent.is_not(None))
