@@ -76,10 +76,6 @@ class Network(Content, Tabular):
         except KeyError:
             return self._derived.setdefault(build, build(self))  # type: ignore[no-any-return]
 
-    def forget_derived(self) -> None:
-        """What was derived refers back to the model, so without this only a full garbage collection frees either."""
-        self._derived.clear()
-
     def rows(self) -> Iterator[Row]:
         linked: dict[str, list[str]] = {name: [] for name in self.variables}
         for first, second in self.edges:

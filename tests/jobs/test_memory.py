@@ -6,7 +6,7 @@ from pgmstore.database.history.catalog import Catalog
 from tests.models import student, traffic
 
 
-def test_a_model_that_leaves_the_cache_is_freed_without_the_garbage_collector(sqlite_url):
+def test_a_model_that_leaves_the_cache_is_freed_without_waiting_for_python_to_collect(sqlite_url):
     with Store(sqlite_url) as store:
         store.commit("student", student())
         store.commit("traffic", traffic())

@@ -1,5 +1,6 @@
 """From a reference to its version, and on to its model. Versions never change, so they are kept."""
 
+import gc
 import os
 import threading
 from collections import OrderedDict
@@ -35,6 +36,7 @@ class Catalog:
         self._commits: dict[str, tuple[Commit, Version]] = {}  # by `name@number`
         self._models: OrderedDict[tuple[str, str | None], tuple[Network, int]] = OrderedDict()
         self._free_bytes = cache_bytes
+        self._garbage_bytes, self._most_garbage = 0, cache_bytes // 4
 
     def resolve(self, ref: str | Version, as_of: datetime | None = None) -> Version:
         """The version that a reference means now, or meant at a time."""
@@ -98,10 +100,14 @@ class Catalog:
                 return self._models[key][0]
             self._free_bytes -= size
             while self._free_bytes < 0 and self._models:
-                oldest, freed = self._models.popitem(last=False)[1]
-                oldest.forget_derived()
-                self._free_bytes += freed
+                dropped = self._models.popitem(last=False)[1][1]
+                self._free_bytes += dropped
+                self._garbage_bytes += dropped
             self._models[key] = model, size
+        if self._garbage_bytes > self._most_garbage:
+            # A model and its engines refer to each other, and Python times its collections by objects, not bytes.
+            self._garbage_bytes = 0
+            gc.collect()
         return model
 
 
