@@ -13,10 +13,11 @@ from pgmstore.inference.budget import Budget
 from pgmstore.inference.engine import Task
 from pgmstore.inference.kernels.compilation import Flags, Floats, Ints
 from pgmstore.inference.kernels.planning import Plan, make_plan
-from pgmstore.inference.kernels.pruning import PackedNetwork, Question, prune
+from pgmstore.inference.kernels.pruning import PackedNetwork
 from pgmstore.inference.kernels.recording import Terms, record_terms
 from pgmstore.inference.kernels.replaying import Program, run_terms
 from pgmstore.inference.search import search_order
+from pgmstore.inference.solving import prune_for_any_row
 from pgmstore.inference.tape import Tape
 from pgmstore.inference.tape_tree import TapeTree, int_rows
 
@@ -44,13 +45,7 @@ class Recorder:
         self.column_of = {variable: column for column, variable in enumerate(columns.tolist())}
         self.sliced = set(columns[~optional].tolist())
         self.height = 1 + max((place + self.sizes[variable] for variable, place in places.items()), default=0)
-
-        likelihoods = np.where(np.isin(network.owners, columns[optional]), 1.0, np.nan)
-        question = Question(int(task), np.array(list(places), np.int64), likelihoods)
-        unmasked = network._replace(
-            mask_starts=np.zeros_like(network.mask_starts)
-        )  # no state is ruled out yet
-        self.pruned = prune(unmasked, question, network.slot_starts[columns[~optional]])
+        self.pruned = prune_for_any_row(network, task, np.array(list(places), np.int64), columns, optional)
 
     def record(self, seconds: float, most_terms: int, budget: Budget) -> Tape | None:
         """The tape, unless it would take longer than `seconds` to record, or have more terms than is useful."""

@@ -13,10 +13,21 @@ from numpy.typing import NDArray
 from pgmstore.inference.budget import Budget, Estimate
 from pgmstore.inference.compiled import CompiledEngine
 from pgmstore.inference.engine import Task
-from pgmstore.inference.kernels.answering import LOG_WEIGHT
+from pgmstore.inference.kernels.answering import LOG_WEIGHT, SECONDS
 from pgmstore.inference.kernels.compilation import Flags, Floats, Ints
+from pgmstore.inference.kernels.pruning import Question
 from pgmstore.inference.recorder import Recorder
-from pgmstore.inference.solving import QUICK_SECONDS, answer, make_question, numbered, scratch
+from pgmstore.inference.search import search_order
+from pgmstore.inference.solving import (
+    NO_INTS,
+    QUICK_SECONDS,
+    answer,
+    make_question,
+    numbered,
+    price_rows,
+    prune_for_any_row,
+    scratch,
+)
 from pgmstore.inference.tape import SECONDS_PER_TERM_IN_LANES, Tape
 from pgmstore.model.bayesian import BayesianNetwork
 from pgmstore.model.evidence import Evidence
@@ -26,7 +37,10 @@ Positions = NDArray[np.int32]
 
 FEWEST_TAPED_ROWS: Final = 32
 MANY_ROWS: Final = 1000
+"""There are just two levels of effort in recording, below this and from it up, so that chunks share tapes."""
 PLANNED_BATCH: Final = 64
+PRICED_ROWS: Final = 6
+SEARCHED_ROW_SECONDS: Final = 5e-4
 
 
 class RowEngine:
@@ -99,23 +113,24 @@ class RowEngine:
     def _answer_alike(self, task: Task, targets: tuple[str, ...], slots: Ints, optional: Flags) -> Floats:
         tape = self._tape(task, targets, optional, len(slots))
         if tape is None:
-            return self._answer_by_plans(task, targets, slots)
+            return self._answer_by_plans(task, targets, slots, optional)
         answers = tape.run_many(slots, self.budget)
         if task is Task.MAP:
             sizes = self.variables.select(targets).sizes
             chosen = [states.argmax(axis=0) for states in np.split(answers[:-1], np.cumsum(sizes)[:-1])]
             answers = np.array([*chosen, answers[-1]])
         if len(left := np.flatnonzero(np.isnan(answers[-1]))):
-            answers[:, left] = self._answer_by_plans(task, targets, slots[left])
+            answers[:, left] = self._answer_by_plans(task, targets, slots[left], optional)
         return answers
 
-    def _answer_by_plans(self, task: Task, targets: tuple[str, ...], slots: Ints) -> Floats:
+    def _answer_by_plans(self, task: Task, targets: tuple[str, ...], slots: Ints, optional: Flags) -> Floats:
         known, question = self.variables, make_question(task, targets, self.nothing)
         wanted = [known.slots[name, state] for name in targets for state in known[name]]
         picked = np.array([*(question.targets if task is Task.MAP else wanted), LOG_WEIGHT], np.int64)
         means = scratch.means._replace(
             seconds=min(QUICK_SECONDS, self.budget.seconds),
             workspace=scratch.means.workspace[: self.budget.memory // 8],
+            order=self._shared_order(task, question, slots, optional),
         )
         answers = np.empty((len(picked), len(slots)))
         for start in range(0, len(slots), PLANNED_BATCH):
@@ -128,14 +143,31 @@ class RowEngine:
             answers[:-1, row] = values[picked[:-1]] if answers[-1, row] > -math.inf else 0
         return answers
 
+    def _shared_order(self, task: Task, question: Question, slots: Ints, optional: Flags) -> Ints:
+        """One order for all the rows, if a search finds one that beats their own greedy orders."""
+        network, sample = self.engine.network, slots[:PRICED_ROWS]
+        greedy = price_rows(network, question, sample)[:, SECONDS].mean() if len(slots) > PRICED_ROWS else 0.0
+        if greedy < SEARCHED_ROW_SECONDS:
+            return NO_INTS
+        pruned = prune_for_any_row(network, task, question.targets, self.columns, optional)
+        order = pruned.free[
+            search_order(pruned.graph, 3e-9 * len(slots), self.budget, greedy * len(slots) / 10)
+        ]
+        return order if price_rows(network, question, sample, order)[:, SECONDS].mean() < greedy else NO_INTS
+
     def _tape(self, task: Task, targets: tuple[str, ...], optional: Flags, rows: int) -> Tape | None:
         """A tape that beats planning each row, if recording one is quick beside that."""
+        tapes = self.engine.habits.tapes
+        pattern = (task, targets, self.columns.tobytes(), optional.tobytes(), self.budget.memory)
+        if task is not Task.MAP and (
+            tape := tapes.get((pattern, True))
+        ):  # a tie must not turn on what ran before
+            return tape
         if rows < FEWEST_TAPED_ROWS:
             return None
-        effort = 20 * MANY_ROWS if rows >= MANY_ROWS else MANY_ROWS  # two levels, so that chunks share tapes
-        key = (task, targets, self.columns.tobytes(), optional.tobytes(), effort, self.budget.memory)
         with suppress(KeyError):
-            return self.engine.habits.tapes[key]
+            return tapes[pattern, rows >= MANY_ROWS]
+        key, effort = (pattern, rows >= MANY_ROWS), 20 * MANY_ROWS if rows >= MANY_ROWS else MANY_ROWS
         planned = self._planned_cost(task, targets, optional).seconds
         starts = accumulate(self.variables.select(targets).sizes, initial=0)
         places = {self.variables.positions[name]: start for name, start in zip(targets, starts, strict=False)}

@@ -9,8 +9,8 @@ import numpy as np
 
 from pgmstore.inference.engine import Task
 from pgmstore.inference.kernels.answering import Means, answer_rows
-from pgmstore.inference.kernels.compilation import Floats, Ints
-from pgmstore.inference.kernels.pruning import JOINT, MAP, MARGINALS, PackedNetwork, Question
+from pgmstore.inference.kernels.compilation import Flags, Floats, Ints
+from pgmstore.inference.kernels.pruning import JOINT, MAP, MARGINALS, PackedNetwork, Pruned, Question, prune
 from pgmstore.model.evidence import Evidence
 from pgmstore.model.variables import Variables
 
@@ -75,3 +75,14 @@ def price_rows(network: PackedNetwork, question: Question, observed: Ints, order
     prices = np.zeros((len(observed), 3))
     answer_rows(network, question, Means(-1.0, NO_FLOATS, NEVER, order), observed, prices)
     return prices
+
+
+def prune_for_any_row(
+    network: PackedNetwork, task: Task, targets: Ints, columns: Ints, optional: Flags
+) -> Pruned:
+    """What is left whichever states are observed in `columns`. Those marked `optional` stay, with a likelihood."""
+    likelihoods = np.where(np.isin(network.owners, columns[optional]), 1.0, np.nan)
+    unmasked = network._replace(
+        mask_starts=np.zeros_like(network.mask_starts)
+    )  # so that no state is ruled out
+    return prune(unmasked, Question(int(task), targets, likelihoods), network.slot_starts[columns[~optional]])
