@@ -7,8 +7,13 @@ from hypothesis import strategies as st
 
 from pgmstore.inference import rows
 from pgmstore.inference.budget import Budget
+from pgmstore.inference.kernels.annealing import anneal
+from pgmstore.inference.kernels.answering import answer_rows
+from pgmstore.inference.kernels.planning import make_plan
+from pgmstore.inference.kernels.pruning import prune
+from pgmstore.inference.kernels.replaying import replay
 from tests import brute_force
-from tests.models import networks, seeds
+from tests.models import networks, seeds, student
 
 
 @pytest.fixture(params=[0, 10**9], ids=["tape", "plans"], scope="module", autouse=True)
@@ -46,3 +51,13 @@ def test_rows_equal_brute_force(model, seed, blanks):
             assert (joint[tuple(positions[:, row])], np.exp(log_best[row])) == pytest.approx(
                 [joint.max()] * 2
             )
+
+
+def test_no_kernel_is_compiled_a_second_time():
+    """Another layout of an argument would cost a user twenty seconds. This also covers the tests that ran before."""
+    for columns in ([], ["D"], ["D", "S", "L"]):
+        engine = rows.RowEngine(student(), columns, Budget())
+        states = np.asfortranarray(np.random.default_rng(0).integers(-1, 2, (40, len(columns)), np.int32))
+        engine.most_probable(states, ["G", "I"])
+        engine.marginals(states[::2], ["G"])
+    assert [len(kernel.signatures) for kernel in (answer_rows, prune, make_plan, anneal, replay)] == [1, 1, 1, 1, 2]
