@@ -78,6 +78,8 @@ def test_operations_take_their_fields_by_name():
     assert run(model, Joint(targets=["G"], evidence=BRIGHT)).value({"G": "A"}) == pytest.approx(0.9)
     assert run(model, MAP(targets=["G"], evidence=None, engine=VariableElimination)).assignment == {"G": "A"}
     assert VariableElimination(model).map_query(["G"], BRIGHT) == {"G": "A"}
+    letter = run(model, Marginals(["L"]))
+    assert letter["l"][1] == letter["L"]["1"] and run(model, MAP(["G"])).assignment["g"] == "A"
     assert run(model, Probability(evidence={"G": "A"})).probability == pytest.approx(0.362)
     assert run(model, PartitionFunction(evidence=None)).log_value == pytest.approx(0)
     assert list(run(model, ValueOfInformation(target="I", evidence=None, candidates=["L", "S"]))) == [

@@ -7,7 +7,7 @@ from typing import Any
 from pgmstore.errors import InvalidQueryError
 from pgmstore.model.display import Row, Tabular
 from pgmstore.model.table import Floats
-from pgmstore.model.variables import Variables
+from pgmstore.model.variables import ByName, Variables
 
 
 class Posteriors(Tabular, Mapping[str, dict[str, float]]):
@@ -26,9 +26,9 @@ class Posteriors(Tabular, Mapping[str, dict[str, float]]):
 
     def __getitem__(self, name: str) -> dict[str, float]:
         try:
-            return self._marginals[name]
+            return ByName(self._marginals[name])
         except KeyError:
-            return self._marginals[self._find(name)]
+            return ByName(self._marginals[self._find(name)])
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._marginals)
@@ -71,11 +71,11 @@ class SlotPosteriors(Posteriors):
         if name not in self._marginals:
             name = self._find(name)
         variables = self._variables
-        return dict(zip(variables[name], self._probabilities[variables.first_slots[name] :]))  # noqa: B905
+        return ByName(zip(variables[name], self._probabilities[variables.first_slots[name] :]))  # noqa: B905
 
     def to_dict(self) -> dict[str, dict[str, float]]:
         if not isinstance(self._marginals, Variables):
-            return dict(self)
+            return {name: dict(marginal) for name, marginal in self.items()}
         numbers = iter(self._probabilities.tolist())
         return {name: dict(zip(states, numbers)) for name, states in self._variables.items()}  # noqa: B905
 
@@ -86,7 +86,7 @@ class Explanation(Tabular, Mapping[str, str]):
     __slots__ = ("assignment", "log_probability")
 
     def __init__(self, assignment: dict[str, str], log_probability: float) -> None:
-        self.assignment = assignment
+        self.assignment: dict[str, str] = ByName(assignment)
         self.log_probability = min(log_probability, 0.0)
 
     @property
