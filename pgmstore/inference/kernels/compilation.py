@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import os
+import threading
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -33,6 +34,7 @@ def _cache_folder() -> Path:
 
 
 _FOLDER = _cache_folder()
+_CONFIGURING = threading.Lock()
 
 
 def _compiler(**options: Any) -> Callable[[Function], Function]:
@@ -42,10 +44,11 @@ def _compiler(**options: Any) -> Callable[[Function], Function]:
 def kernel(function: Function) -> Function:
     """A compiled function that Python may call, and that may allocate. It releases the GIL, and is kept on disk."""
     compiled = _compiler()(function)
-    usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(_FOLDER)
-    with suppress(RuntimeError):  # nowhere to write: compile in every process
-        compiled.enable_caching()  # type: ignore[attr-defined]
-    numba.config.CACHE_DIR = usual
+    with _CONFIGURING:  # the folder is a global setting, which is read once, here
+        usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(_FOLDER)
+        with suppress(RuntimeError):  # nowhere to write: compile in every process
+            compiled.enable_caching()  # type: ignore[attr-defined]
+        numba.config.CACHE_DIR = usual
     return compiled
 
 
