@@ -1,5 +1,6 @@
 """Running the application on a socket until a signal stops it."""
 
+import gc
 import resource
 import socket
 import threading
@@ -16,6 +17,7 @@ from pgmstore.web.limits import Limits
 from pgmstore.web.service import Service
 
 _BACKLOG: Final = 2048
+_COLLECT_AFTER: Final = 5_000
 _GRACE_SECONDS: Final = 8
 _IDLE_SECONDS: Final = (
     75  # longer than proxies keep an idle connection, so that they are the ones to close it
@@ -58,6 +60,9 @@ class Server(uvicorn.Server):
         with suppress(ValueError, OSError):  # each waiting request holds a file descriptor
             most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
             resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+        # The command collects seldom, to start quickly. Here that would let the garbage of requests pile up.
+        gc.freeze()
+        gc.set_threshold(_COLLECT_AFTER)
         store = self._service.store
         with ExitStack() as stack:
             if not store.settings.broker_url:
