@@ -2,12 +2,15 @@
 
 from urllib.parse import quote
 
+import numpy as np
 import pytest
 from playwright.sync_api import expect
 
 from pgmstore import BayesianNetwork, Bulk, CaseSet, Marginals, TabularCPD, read, run
 from pgmstore.model.annotations import Annotations, Note
 from tests.data import network_path
+from tests.models import grid
+from tests.services import wait_until
 from tests.web.browser import chromium, sign_in
 
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -209,3 +212,20 @@ def test_munin(page, site):
             follow(page, page.locator(".state").first)
     expected = run(model, Marginals([target], {observed: model.variables[observed][0]}))[target]
     assert shares(page, target) == pytest.approx(list(expected.values()))
+
+
+def test_a_running_job_shows_its_progress_and_can_be_cancelled(page, site):
+    sign_in(page, "/jobs", site.tokens["write"])
+    site.store.commit("lattice", grid(18))
+    cases = np.random.default_rng(0).integers(2, size=(12, 5_000)).astype(str)
+    job = site.store.submit("lattice", Bulk(Marginals(), dict(zip(grid(18).variables, cases, strict=False))))
+    try:
+        wait_until(job.progress, timeout=200)
+        page.reload()
+        expect(page.get_by_role("progressbar")).to_have_attribute("max", "5000")
+        page.goto(f"/jobs/{job.id}")
+        expect(page.get_by_role("main")).to_contain_text("of 5,000, after")
+        page.get_by_role("button", name="Cancel").click()
+        expect(page.get_by_role("alert")).to_contain_text("was cancelled")
+    finally:
+        job.cancel()
