@@ -58,10 +58,9 @@ class CompiledEngine(ExactEngine):
         if budget.memory < 8 * QUICK_CELLS or budget.seconds < QUICK_SECONDS:
             return self._solve_slowly(task, targets, evidence, budget)
         pattern = (task, targets, evidence.names) if task in _TAPED and not evidence.soft else None
-        if tape := self.habits.tapes.get(pattern):
-            log_weight, values = tape.run_one(evidence.slots)
-            if not math.isnan(log_weight):
-                return log_weight, values
+        replayed = self.habits.replay(pattern, evidence.slots) if pattern else None
+        if replayed and not math.isnan(replayed[0]):
+            return replayed
 
         question, width = (
             self._question(task, targets) if not evidence.soft else self._pose(task, targets, evidence)
@@ -74,7 +73,7 @@ class CompiledEngine(ExactEngine):
             return self._solve_slowly(task, targets, evidence, budget)
         if math.isnan(log_weight):
             return self.solve_in_logs(task, targets, evidence, budget)
-        if pattern and not tape:
+        if pattern and not replayed:
             self.habits.note(pattern, answers.item(SECONDS), budget)
         return log_weight, answers[0, :LOG_WEIGHT]
 

@@ -142,7 +142,7 @@ class Recorder:
             outputs=outputs,
             certain=self._certain([variable for variable in self.places if variable not in ranks]),
         )
-        return Tape(program, values[constant], max(len(kept) + len(outputs), 1), self.height)
+        return Tape(program, values[constant], max(len(kept) + int(outputs[:, 2].sum()), 1), self.height)
 
     def _loads(
         self, tables: NDArray[np.int32], sources: Ints, first_register: int

@@ -9,7 +9,6 @@ from pgmstore.inference.budget import Budget
 from pgmstore.inference.kernels.compilation import Floats, Ints, compiled_for
 from pgmstore.inference.kernels.lanes import LANES
 from pgmstore.inference.kernels.replaying import Program, replay
-from pgmstore.inference.solving import slot_row
 
 SECONDS_PER_TERM: Final = 1e-9
 """For one row, in one of the `terms`."""
@@ -25,7 +24,7 @@ class Tape:
         self.terms = len(program.sums) + len(program.maxima) + 2 * len(program.down) + len(program.readings)
         self.bytes = 12 * self.terms + 16 * registers + program.cells.nbytes
 
-    def run_one(self, slots: list[int]) -> tuple[float, Floats]:
+    def run_one(self, observed: Ints) -> tuple[float, Floats]:
         """The log weight and the answer for one row."""
         try:
             replay_one, registers, slopes = self._scratch.kit
@@ -35,7 +34,7 @@ class Tape:
             arguments = (self.program, registers, slopes, np.empty((1, 1), np.int64), np.empty((1, 1)), 0)
             self._scratch.kit = (replay_one := compiled_for(replay, *arguments)), registers, slopes
         answers = np.zeros((self._height, 1))
-        return replay_one(self.program, registers, slopes, slot_row(slots), answers, 0), answers.ravel()
+        return replay_one(self.program, registers, slopes, observed, answers, 0), answers.ravel()
 
     def run_many(self, observed: Ints, budget: Budget) -> Floats:
         """A column for each row of slots, which ends with its log weight."""

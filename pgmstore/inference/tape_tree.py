@@ -21,15 +21,15 @@ class TapeTree:
         self.used_starts = np.searchsorted(used, starts)
         self.varying = self._spread_up(loaded)
         """For each table, whether any evidence reaches it."""
-        self.roots = [table for table in np.flatnonzero(np.diff(starts) == 1).tolist() if table != plan.unit]
-        self.root_cells = starts[self.roots]
+        self.root_cells = starts[:-1][(np.diff(starts) == 1) & (np.arange(plan.tables) != plan.unit)]
+        """The cells of the tables that have no variables."""
 
     def readings(self, places: dict[int, int], maximising: bool) -> tuple[Ints, Ints, Flags]:
         """Read each of some ranks from the smallest table that has it, into the outputs that start at its place.
 
         Returns pairs of an output and a cell, the program's `outputs`, and the tables that the pass down must reach.
         """
-        plan, root_of = self.plan, {table: position for position, table in enumerate(self.roots)}
+        plan = self.plan
         scopes, starts, sizes = (
             plan.scopes[: plan.scope_starts[plan.tables]].tolist(),
             plan.scope_starts,
@@ -37,7 +37,6 @@ class TapeTree:
         )
         readable = []
         for step in reversed(self.steps):
-            root_of.update(dict.fromkeys(self.inputs[step], root_of[step]))
             if not maximising:
                 readable += self.inputs[step]
             elif plan.phases[step] == 1:  # going down, a maximising step uses up the marks on its own cells
@@ -49,6 +48,7 @@ class TapeTree:
             holders.update(dict.fromkeys(scopes[starts[table] : starts[table + 1]], table))
 
         readings, outputs, holds = [int_rows([], 2)], list[tuple[int, int, int]](), [False] * plan.tables
+        register = 0
         for rank, place in places.items():
             table = holders[rank]
             cells = self.used[self.used_starts[table] : self.used_starts[table + 1]]
@@ -56,9 +56,9 @@ class TapeTree:
                 sizes[later] for later in scopes[starts[table] : starts[table + 1]] if later > rank
             )
             states = (cells - plan.cell_starts[table]) // stride % sizes[rank]
-            readings.append(np.array([len(outputs) + states, cells]).T)
-            outputs += [(len(outputs) + state, place + state, root_of[table]) for state in range(sizes[rank])]
-            holds[table] = True
+            readings.append(np.array([register + states, cells]).T)
+            outputs.append((register, place, sizes[rank]))
+            register, holds[table] = register + sizes[rank], True
         wanted = self._spread_up(holds)
         above = np.zeros(plan.tables, np.bool_)
         above[self.steps.start :] = wanted[int_rows(self.inputs[self.steps.start :], 2)].any(axis=1)

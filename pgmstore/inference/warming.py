@@ -42,7 +42,7 @@ def _search_and_tape() -> None:
     recorder = Recorder(_example(), Task.WEIGHT, {}, NO_INTS, np.empty(0, np.bool_))
     anneal(recorder.pruned.graph, np.arange(2), 0, 0.0, 0)
     if tape := recorder.record(1.0, 100, Budget()):
-        tape.run_one([])
+        tape.run_one(NO_INTS[None])
         tape.run_many(NO_INTS[None], Budget())
 
 

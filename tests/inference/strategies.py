@@ -51,4 +51,11 @@ class Taped(CompiledEngine):
         return super().solve(task, targets, evidence, budget)
 
 
-EXACT_ENGINES = [CompiledEngine, VariableElimination, Searched, Conditioned, Taped]
+class TapedForAnyEvidence(CompiledEngine):
+    def solve(self, task, targets, evidence, budget):
+        if task in (Task.WEIGHT, Task.MARGINALS):
+            self.habits.record_general((task, targets, ()), 0.01, budget)
+        return super().solve(task, targets, evidence, budget)
+
+
+EXACT_ENGINES = [CompiledEngine, VariableElimination, Searched, Conditioned, Taped, TapedForAnyEvidence]

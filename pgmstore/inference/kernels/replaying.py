@@ -42,7 +42,7 @@ class Program(NamedTuple):
     readings: NDArray[np.uint32]
     """A row for each cell that adds to an output: the output's register, which is a computed one, and the cell's."""
     outputs: Ints
-    """A row for each output: its register, its place in the answer, and the position in `roots` of its total."""
+    """A row for each target that is free: its first register, its place in the answer, and its states."""
     certain: Ints
     """A row for each target that is not free: its column or -1, and what to add to that slot to get its place."""
 
@@ -58,19 +58,19 @@ def replay(
     """
     flat, flat_slopes = registers.reshape(-1), slopes.reshape(-1)
     lanes, rows = len(flat) // len(registers), len(observed)
-    offsets, inverses = np.empty(lanes, np.int64), np.empty((len(program.roots), lanes))
+    offsets, totals = np.empty(lanes, np.int64), np.empty(lanes)
     for first in range(0, rows, lanes):
         block = observed[first : first + lanes]
         _load(program, block, offsets, flat)
         flat[program.computed_from * lanes :] = 0.0
         run_terms(program.sums, program.maxima, registers)
-        _weigh(program, flat, inverses, answers[len(answers) - 1, start + first : start + first + len(block)])
+        _weigh(program, flat, lanes, answers[len(answers) - 1, start + first : start + first + len(block)])
         if len(program.outputs):
             flat_slopes[:] = 0.0
             for root in program.roots:
                 flat_slopes[root * lanes : (root + 1) * lanes] = 1.0
             _pass_down(program, registers, slopes)
-        _write(program, flat, inverses, block, answers, start + first)
+        _write(program, flat, totals, block, answers, start + first)
     return answers[len(answers) - 1, start + rows - 1]  # type: ignore[no-any-return]
 
 
@@ -107,13 +107,11 @@ def run_terms(sums: Terms, maxima: Terms, registers: Floats) -> None:
 
 
 @inner
-def _weigh(program: Program, flat: Floats, inverses: Floats, log_weights: Floats) -> None:
-    lanes = inverses.shape[1]
+def _weigh(program: Program, flat: Floats, lanes: int, log_weights: Floats) -> None:
     for lane in range(len(log_weights)):
         log_weight, weight = program.log_scale, 1.0
-        for root in range(len(program.roots)):
-            total = flat[at(program.roots[root] * lanes + lane)]
-            inverses[root, lane] = 1.0 if program.maximises else 1 / total
+        for root in program.roots:
+            total = flat[at(root * lanes + lane)]
             weight *= total if total > SMALLEST_TOTAL else math.nan
             if not SMALLEST_TOTAL < weight < 1 / SMALLEST_TOTAL:
                 log_weight, weight = log_weight + math.log(weight), 1.0
@@ -144,19 +142,18 @@ def _pass_down(program: Program, registers: Floats, slopes: Floats) -> None:
 
 @inner
 def _write(
-    program: Program, flat: Floats, inverses: Floats, block: Ints, answers: Floats, first: int
+    program: Program, flat: Floats, totals: Floats, block: Ints, answers: Floats, first: int
 ) -> None:
-    lanes = inverses.shape[1]
-    for output in range(len(program.outputs)):
-        register, place, root = (
-            program.outputs[output, 0],
-            program.outputs[output, 1],
-            program.outputs[output, 2],
-        )
-        for lane in range(len(block)):
-            answers[at(place), at(first + lane)] = min(
-                flat[at(register * lanes + lane)] * inverses[at(root), lane], 1.0
-            )
+    lanes = len(totals)
+    for target in range(len(program.outputs)):
+        register, place, states = program.outputs[target, 0], program.outputs[target, 1], program.outputs[target, 2]
+        totals[:] = 0.0
+        for state in range(states):
+            for lane in range(len(block)):
+                totals[lane] += flat[at((register + state) * lanes + lane)]
+        for state in range(states):
+            for lane in range(len(block)):
+                answers[at(place + state), at(first + lane)] = flat[at((register + state) * lanes + lane)] / totals[lane]
     for target in range(len(program.certain)):
         column, shift = program.certain[target, 0], program.certain[target, 1]
         for lane in range(len(block)):
