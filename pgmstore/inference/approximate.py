@@ -18,18 +18,14 @@ class ApproximateEngine(Inference):
     """A subclass defines `compute_marginals` and `estimate_cost`."""
 
     def compute_joint(self, *arguments: object, **keywords: object) -> NoReturn:
-        raise InvalidQueryError(
-            "An approximate engine answers only Marginals. Use the default engine for this."
-        )
+        raise InvalidQueryError("An approximate engine answers only Marginals. Use the default engine for this.")
 
     compute_map = compute_log_weight = compute_joint
 
     def relevant(self, targets: tuple[str, ...], evidence: Evidence) -> tuple[list[Factor], Floats]:
         """The factors that matter, and a log likelihood for each slot: -inf where its state is ruled out."""
         question = make_question(Task.MARGINALS, targets, evidence)
-        pruned = prune(
-            self.model.derived(CompiledEngine).network, question, np.array(evidence.slots, np.int64)
-        )
+        pruned = prune(self.model.derived(CompiledEngine).network, question, np.array(evidence.slots, np.int64))
         factors = [self.factors[number] for number in pruned.factors if number < len(self.factors)]
         if not pruned.possible or not all(factor.cells.any() for factor in factors):
             raise ImpossibleEvidenceError

@@ -112,9 +112,7 @@ def clique_posteriors(conditionals: Sequence[LogTable], budget: Budget) -> Itera
         budget.check()
         if len(names) > 1:
             parent = cliques[names[1]]
-            logs += log_sum(
-                parent.logs, tuple(axis for axis, name in enumerate(parent.names) if name not in names)
-            )
+            logs += log_sum(parent.logs, tuple(axis for axis, name in enumerate(parent.names) if name not in names))
         posterior = np.exp(log_sum(logs, tuple(range(1, len(names)))))
         yield names[0], posterior / posterior.sum()
 

@@ -52,9 +52,7 @@ class CompiledEngine(ExactEngine):
         self._question = lru_cache(maxsize=2048)(self._pose)
         self._strategies: dict[Hashable, tuple[list[Strategy], Estimate]] = {}
 
-    def solve(
-        self, task: Task, targets: tuple[str, ...], evidence: Evidence, budget: Budget
-    ) -> tuple[float, Floats]:
+    def solve(self, task: Task, targets: tuple[str, ...], evidence: Evidence, budget: Budget) -> tuple[float, Floats]:
         if budget.memory < 8 * QUICK_CELLS or budget.seconds < QUICK_SECONDS:
             return self._solve_slowly(task, targets, evidence, budget)
         pattern = (task, targets, evidence.names) if task in _TAPED and not evidence.soft else None
@@ -62,13 +60,9 @@ class CompiledEngine(ExactEngine):
         if replayed and not math.isnan(replayed[0]):
             return replayed
 
-        question, width = (
-            self._question(task, targets) if not evidence.soft else self._pose(task, targets, evidence)
-        )
+        question, width = self._question(task, targets) if not evidence.soft else self._pose(task, targets, evidence)
         answers = np.zeros((1, width + 3))
-        log_weight = self._answer_rows(
-            self.network, question, scratch.means, slot_row(evidence.slots), answers
-        )
+        log_weight = self._answer_rows(self.network, question, scratch.means, slot_row(evidence.slots), answers)
         if log_weight == math.inf:
             return self._solve_slowly(task, targets, evidence, budget)
         if math.isnan(log_weight):
@@ -82,12 +76,9 @@ class CompiledEngine(ExactEngine):
         """Whether even all the marginals, with no evidence, are quick."""
         return self.quick_estimate(Task.MARGINALS, (), Evidence(self.model.variables), Budget()) is not None
 
-    def estimate_solving(
-        self, task: Task, targets: tuple[str, ...], evidence: Evidence, budget: Budget
-    ) -> Estimate:
+    def estimate_solving(self, task: Task, targets: tuple[str, ...], evidence: Evidence, budget: Budget) -> Estimate:
         return (
-            self.quick_estimate(task, targets, evidence, budget)
-            or self.strategies(task, targets, evidence, budget)[1]
+            self.quick_estimate(task, targets, evidence, budget) or self.strategies(task, targets, evidence, budget)[1]
         )
 
     def quick_estimate(
@@ -96,10 +87,7 @@ class CompiledEngine(ExactEngine):
         """The cost of the greedy plan, if that is what `solve` would run."""
         question, observed = make_question(task, targets, evidence), slot_row(evidence.slots)
         priced = price_rows(self.network, question, observed)[0]
-        cells, planning = (
-            int(priced[CELLS]) + answer_width(self.network, question),
-            60_000 + 900 * len(self.factors),
-        )
+        cells, planning = (int(priced[CELLS]) + answer_width(self.network, question), 60_000 + 900 * len(self.factors))
         estimate = Estimate(8 * cells + planning, SECONDS_PER_CALL + float(priced[SECONDS]))
         is_quick = priced[SECONDS] <= QUICK_SECONDS and priced[CELLS] <= QUICK_CELLS
         return estimate if is_quick and estimate.memory <= budget.memory else None
@@ -130,27 +118,17 @@ class CompiledEngine(ExactEngine):
             return self.solve_in_logs(task, targets, evidence.with_slots(slots.tolist()), share)
 
         question = make_question(task, targets, evidence)
-        return run_pieces(
-            self.network, question, np.array(evidence.slots, np.int64), strategy, pieces, budget, in_logs
-        )
+        return run_pieces(self.network, question, np.array(evidence.slots, np.int64), strategy, pieces, budget, in_logs)
 
-    def solve_in_logs(
-        self, task: Task, targets: tuple[str, ...], evidence: Evidence, budget: Budget
-    ) -> Solution:
+    def solve_in_logs(self, task: Task, targets: tuple[str, ...], evidence: Evidence, budget: Budget) -> Solution:
         """For when the cells of one table differ by more than a double can span."""
         return self.model.derived(VariableElimination).solve(task, targets, evidence, budget)
 
-    def _pose(
-        self, task: Task, targets: tuple[str, ...], evidence: Evidence | None = None
-    ) -> tuple[Question, int]:
+    def _pose(self, task: Task, targets: tuple[str, ...], evidence: Evidence | None = None) -> tuple[Question, int]:
         question = make_question(task, targets, evidence or Evidence(self.model.variables))
         return question, answer_width(self.network, question)
 
-    def _solve_slowly(
-        self, task: Task, targets: tuple[str, ...], evidence: Evidence, budget: Budget
-    ) -> Solution:
+    def _solve_slowly(self, task: Task, targets: tuple[str, ...], evidence: Evidence, budget: Budget) -> Solution:
         strategies, estimate = self.strategies(task, targets, evidence, budget)
         budget.admit(estimate)
-        return join_groups(
-            self.solve_pieces(task, evidence, each, range(each.pieces), budget) for each in strategies
-        )
+        return join_groups(self.solve_pieces(task, evidence, each, range(each.pieces), budget) for each in strategies)

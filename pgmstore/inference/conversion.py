@@ -20,9 +20,7 @@ def buckets_for(model: Network, order: list[str], budget: Budget) -> Buckets:
     return Buckets(covering_factors(model), Evidence(model.variables), budget, order=order)
 
 
-def to_bayesian(
-    model: Network, order: list[str], edges: list[tuple[str, str]], budget: Budget
-) -> BayesianNetwork:
+def to_bayesian(model: Network, order: list[str], edges: list[tuple[str, str]], budget: Budget) -> BayesianNetwork:
     """Point each edge of the triangulation at the end that is eliminated first, which leaves no immorality."""
     known, rank = model.variables, {name: place for place, name in enumerate(order)}
     parents: dict[str, list[str]] = {name: [] for name in known}

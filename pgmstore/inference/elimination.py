@@ -28,9 +28,7 @@ class VariableElimination(ExactEngine):
             return Solution(log_weight, _joint(buckets, conditionals, targets))
         return Solution(log_weight, _best_states(buckets, conditionals, maximised))
 
-    def estimate_solving(
-        self, task: Task, targets: tuple[str, ...], evidence: Evidence, budget: Budget
-    ) -> Estimate:
+    def estimate_solving(self, task: Task, targets: tuple[str, ...], evidence: Evidence, budget: Budget) -> Estimate:
         return self._buckets(task, targets, evidence, budget).estimate
 
     def _buckets(self, task: Task, targets: tuple[str, ...], evidence: Evidence, budget: Budget) -> Buckets:

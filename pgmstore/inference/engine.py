@@ -65,10 +65,7 @@ class Inference:
             if (observed := hard.pop(name, None)) is not None:
                 likelihoods[name] = tuple(float(state == observed) for state in known[name])
         engine = copy.copy(self)
-        engine.factors = (
-            *self.factors,
-            *(Factor(known.select([name]), row) for name, row in likelihoods.items()),
-        )
+        engine.factors = (*self.factors, *(Factor(known.select([name]), row) for name, row in likelihoods.items()))
         answer = engine.query(list(targets), hard)
         scope = known.select(targets)
         if not isinstance(answer, Factor) or answer.scope.keys() != scope.keys():
@@ -96,13 +93,9 @@ class Inference:
             "or the partition function. Use the default engine."
         )
 
-    def estimate_cost(
-        self, task: Task, targets: tuple[str, ...], evidence: Evidence, budget: Budget
-    ) -> Estimate:
+    def estimate_cost(self, task: Task, targets: tuple[str, ...], evidence: Evidence, budget: Budget) -> Estimate:
         """All that is known of an engine in general is the size of the joint that it is asked for."""
-        together = (
-            () if task is Task.MARGINALS else targets or (evidence.unobserved() if task is Task.MAP else ())
-        )
+        together = () if task is Task.MARGINALS else targets or (evidence.unobserved() if task is Task.MAP else ())
         cells = min(math.prod(self.model.variables.select(together).sizes), 2**1000)
         return Estimate(memory=32 * cells, seconds=2e-8 * cells)
 

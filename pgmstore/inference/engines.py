@@ -66,9 +66,7 @@ def _parse(engine: str) -> tuple[str, dict[str, int]]:
         found = re.fullmatch(r"\s*(\w+)\s*=\s*([0-9]{1,18})\s*", option)
         if not found or found[1] not in least or int(found[2]) < least[found[1]]:
             takes = ", ".join(f"{known}=N from {minimum} up" for known, minimum in least.items()) or "none"
-            raise InvalidQueryError(
-                f"{option!r} is not an option of the engine {name!r}, which takes {takes}."
-            )
+            raise InvalidQueryError(f"{option!r} is not an option of the engine {name!r}, which takes {takes}.")
         options[found[1]] = int(found[2])
     return name, options
 

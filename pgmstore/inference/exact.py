@@ -33,24 +33,18 @@ class Solution(NamedTuple):
 class ExactEngine(Inference):
     """A subclass defines `solve` and `estimate_solving`."""
 
-    def solve(
-        self, task: Task, targets: tuple[str, ...], evidence: Evidence, budget: Budget
-    ) -> tuple[float, Floats]:
+    def solve(self, task: Task, targets: tuple[str, ...], evidence: Evidence, budget: Budget) -> tuple[float, Floats]:
         """A `Solution`. For marginals and MAP, no targets means all."""
         raise NotImplementedError
 
-    def estimate_solving(
-        self, task: Task, targets: tuple[str, ...], evidence: Evidence, budget: Budget
-    ) -> Estimate:
+    def estimate_solving(self, task: Task, targets: tuple[str, ...], evidence: Evidence, budget: Budget) -> Estimate:
         """What `solve` would cost."""
         raise NotImplementedError
 
     @staticmethod
     def needs(problem: Problem) -> list[Problem]:
         """What must be solved to answer it: the probability of an assignment also takes the total weight."""
-        return (
-            [problem, Problem(Task.WEIGHT, (), problem.evidence)] if problem.task is Task.MAP else [problem]
-        )
+        return [problem, Problem(Task.WEIGHT, (), problem.evidence)] if problem.task is Task.MAP else [problem]
 
     def query(self, variables: Names, evidence: Mapping[Any, Any] | None = None) -> Factor:
         known = self.model.variables
@@ -87,12 +81,8 @@ class ExactEngine(Inference):
                 del assignment[name]
         return Explanation(assignment, float(log_best) - self.compute_log_weight(evidence, budget))
 
-    def estimate_cost(
-        self, task: Task, targets: tuple[str, ...], evidence: Evidence, budget: Budget
-    ) -> Estimate:
-        cost = (
-            super().estimate_cost(task, targets, evidence, budget) if task is Task.JOINT else Estimate(0, 0.0)
-        )
+    def estimate_cost(self, task: Task, targets: tuple[str, ...], evidence: Evidence, budget: Budget) -> Estimate:
+        cost = super().estimate_cost(task, targets, evidence, budget) if task is Task.JOINT else Estimate(0, 0.0)
         for problem in self.needs(Problem(task, targets, evidence)) if cost.memory <= budget.memory else ():
             cost += self.estimate_solving(*problem, budget)
         return cost

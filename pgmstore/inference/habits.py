@@ -87,9 +87,7 @@ class Habits:
         known = self.variables
         asked = (targets or known) if task is Task.MARGINALS else ()
         places = {known.positions[name]: known.first_slots[name] for name in asked}
-        recorder = Recorder(
-            self.network, task, places, numbered(known, observed), np.full(len(observed), optional)
-        )
+        recorder = Recorder(self.network, task, places, numbered(known, observed), np.full(len(observed), optional))
         most_terms = int(seconds / SECONDS_PER_TERM / (3 if places else 1))
         if tape := recorder.record(4 * times * seconds, most_terms, budget):
             self.keep(key, tape)

@@ -19,9 +19,7 @@ class Neighbourhood:
 
     def size(self, others: Iterable[int] | None = None) -> int:
         """The cells in the clique of the variable and these others: by default, all its neighbours."""
-        return self.states * math.prod(
-            self._sizes[other] for other in (self.around if others is None else others)
-        )
+        return self.states * math.prod(self._sizes[other] for other in (self.around if others is None else others))
 
     def cliques(self) -> list[int]:
         """The size of each maximal clique that is already among the variable and its neighbours."""
@@ -52,9 +50,7 @@ HEURISTICS: Final[dict[str, Heuristic]] = {
 }
 
 
-def heuristic_order(
-    heuristic: Heuristic, sizes: list[int], scopes: list[list[int]], budget: Budget
-) -> list[int]:
+def heuristic_order(heuristic: Heuristic, sizes: list[int], scopes: list[list[int]], budget: Budget) -> list[int]:
     """Scores are exact and are updated after each elimination. Ties go to the variable that comes first."""
     neighbours: list[set[int]] = [set() for _ in sizes]
     for scope in scopes:

@@ -64,16 +64,10 @@ class ImportanceSampling(ApproximateEngine):
             )
         return self._posteriors(sums, targets)
 
-    def estimate_cost(
-        self, task: Task, targets: tuple[str, ...], evidence: Evidence, budget: Budget
-    ) -> Estimate:
-        states = sum(sum(factor.scope.sizes) + 4 for factor in self.factors) + 4 * len(
-            self.model.variables.pairs
-        )
+    def estimate_cost(self, task: Task, targets: tuple[str, ...], evidence: Evidence, budget: Budget) -> Estimate:
+        states = sum(sum(factor.scope.sizes) + 4 for factor in self.factors) + 4 * len(self.model.variables.pairs)
         memory = BATCH * (4 * len(self.model.variables) + 40 * max(self.model.variables.sizes))
-        return propagation_cost(self.factors, GUIDING_ITERATIONS) + Estimate(
-            memory, 5e-9 * states * self.samples
-        )
+        return propagation_cost(self.factors, GUIDING_ITERATIONS) + Estimate(memory, 5e-9 * states * self.samples)
 
     def _order(self) -> dict[str, int]:
         names = getattr(self.model, "topological_order", self.model.variables)
@@ -97,21 +91,14 @@ class ImportanceSampling(ApproximateEngine):
         return {name: guides[name] for name in rank if name in guides or len(known[name]) == 1}
 
     def _draw(
-        self,
-        guides: dict[str, list[Guide]],
-        beliefs: Beliefs,
-        rows: int,
-        random: np.random.Generator,
-        budget: Budget,
+        self, guides: dict[str, list[Guide]], beliefs: Beliefs, rows: int, random: np.random.Generator, budget: Budget
     ) -> tuple[Draws, Floats]:
         known, every = self.model.variables, np.arange(rows)
         draws: Draws = {}
         log_weights = np.zeros(rows)
         for name, its_guides in guides.items():
             budget.check()
-            true = beliefs.log_likelihoods[known.first_slots[name] :][: len(known[name]), None] + np.zeros(
-                rows
-            )
+            true = beliefs.log_likelihoods[known.first_slots[name] :][: len(known[name]), None] + np.zeros(rows)
             guessed = np.zeros_like(true)
             for guide in its_guides:
                 part = true if guide.is_last else guessed

@@ -56,9 +56,7 @@ class Beliefs:
 
     def heard(self, batch: Batch) -> list[Floats]:
         """For each axis, what its variable believes without the factor's own message, scaled to at most 1."""
-        logs = [
-            self.logs[slots] - np.log(told) for slots, told in zip(batch.slots, batch.messages, strict=True)
-        ]
+        logs = [self.logs[slots] - np.log(told) for slots, told in zip(batch.slots, batch.messages, strict=True)]
         return [np.exp(rows - rows.max(axis=1, keepdims=True)) for rows in logs]
 
     def marginals(self) -> Floats:
@@ -100,9 +98,7 @@ class LoopyBeliefPropagation(ApproximateEngine):
     iterations = 500
 
     def compute_marginals(self, targets: tuple[str, ...], evidence: Evidence, budget: Budget) -> Posteriors:
-        budget.admit(
-            self.estimate_cost(Task.MARGINALS, targets, evidence, budget), "Ask for fewer iterations."
-        )
+        budget.admit(self.estimate_cost(Task.MARGINALS, targets, evidence, budget), "Ask for fewer iterations.")
         beliefs = Beliefs(self.model.variables, *self.relevant(targets, evidence))
         iterations, change = beliefs.propagate(self.iterations, budget)
         result = SlotPosteriors(self.model.variables, beliefs.marginals(), targets)
@@ -114,9 +110,7 @@ class LoopyBeliefPropagation(ApproximateEngine):
         }
         return result
 
-    def estimate_cost(
-        self, task: Task, targets: tuple[str, ...], evidence: Evidence, budget: Budget
-    ) -> Estimate:
+    def estimate_cost(self, task: Task, targets: tuple[str, ...], evidence: Evidence, budget: Budget) -> Estimate:
         """If it takes all its iterations."""
         return propagation_cost(self.factors, self.iterations)
 
@@ -125,6 +119,4 @@ def propagation_cost(factors: tuple[Factor, ...], iterations: int) -> Estimate:
     """The cost of this many iterations."""
     products = sum(factor.cells.size * len(factor.scope) ** 2 for factor in factors)
     axes = sum(map(len, {factor.scope.sizes for factor in factors}))
-    return Estimate(
-        24 * sum(factor.cells.size for factor in factors), iterations * (2e-9 * products + 3e-5 * axes)
-    )
+    return Estimate(24 * sum(factor.cells.size for factor in factors), iterations * (2e-9 * products + 3e-5 * axes))

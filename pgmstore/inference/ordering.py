@@ -25,9 +25,7 @@ class EliminationTree(NamedTuple):
         return sizes[variable] * math.prod(sizes[other] for other in self.separators[variable])
 
 
-def hypergraph_of(
-    sizes: Sequence[int], scopes: Sequence[Collection[int]], last: Collection[int] = ()
-) -> Hypergraph:
+def hypergraph_of(sizes: Sequence[int], scopes: Sequence[Collection[int]], last: Collection[int] = ()) -> Hypergraph:
     """The kernels' form of some scopes. The variables in `last` are eliminated after all others."""
     phases = np.zeros(len(sizes), np.int64)
     phases[list(last)] = 1

@@ -35,14 +35,10 @@ def run_pieces(
             slots = np.array([*observed, *strategy.slots_of(piece)], np.int64)
             row = answer(network, question, means, slots[None])[0]
             if row[LOG_WEIGHT] == math.inf:  # pruning led to another pairing of tables, which needs more room
-                row = answer(
-                    network, question, means._replace(workspace=np.empty(int(row[CELLS]))), slots[None]
-                )[0]
+                row = answer(network, question, means._replace(workspace=np.empty(int(row[CELLS]))), slots[None])[0]
             if stop[0]:
                 return Solution(math.nan, row)
-            solution = (
-                in_logs(slots) if math.isnan(row[LOG_WEIGHT]) else Solution(row[LOG_WEIGHT], row[:LOG_WEIGHT])
-            )
+            solution = in_logs(slots) if math.isnan(row[LOG_WEIGHT]) else Solution(row[LOG_WEIGHT], row[:LOG_WEIGHT])
             solutions = [combine(question.task, [*solutions, solution])]
         return solutions[0]
 
@@ -52,9 +48,7 @@ def run_pieces(
     threads = min(strategy.threads, len(pieces))
     with ThreadPoolExecutor(threads, "pgmstore-piece") as pool:
         try:
-            running = [
-                pool.submit(run_share, share, np.empty(strategy.cells)) for share in divide(pieces, threads)
-            ]
+            running = [pool.submit(run_share, share, np.empty(strategy.cells)) for share in divide(pieces, threads)]
             while wait(running, timeout=0.1).not_done:
                 budget.check()
         finally:

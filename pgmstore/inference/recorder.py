@@ -71,10 +71,7 @@ class Recorder:
         cells, log_scale, starts = network.cells, 0.0, network.cell_starts
         if not network.directed:
             exponents = np.frexp(np.maximum.reduceat(cells, starts[:-1]))[1]
-            cells, log_scale = (
-                np.ldexp(cells, -np.repeat(exponents, np.diff(starts))),
-                exponents.sum() * math.log(2),
-            )
+            cells, log_scale = (np.ldexp(cells, -np.repeat(exponents, np.diff(starts))), exponents.sum() * math.log(2))
         support = np.append(network.cells > 0, np.ones(len(network.owners), np.bool_))
         for factor in np.flatnonzero(~np.logical_and.reduceat(support[: len(cells)], starts[:-1])).tolist():
             for variable, stride in self._sliced_axes(factor):
@@ -91,14 +88,10 @@ class Recorder:
             stride *= self.sizes[variable]
         return axes
 
-    def _assemble(
-        self, plan: Plan, terms: Terms, used: Ints, sources: Ints, cells: Floats, log_scale: float
-    ) -> Tape:
+    def _assemble(self, plan: Plan, terms: Terms, used: Ints, sources: Ints, cells: Floats, log_scale: float) -> Tape:
         given = len(self.network.cell_starts) - 1
         factors = self.pruned.factors.tolist()
-        tree = TapeTree(
-            plan, used, [factor >= given or bool(self._sliced_axes(factor)) for factor in factors]
-        )
+        tree = TapeTree(plan, used, [factor >= given or bool(self._sliced_axes(factor)) for factor in factors])
         step = tree.table_of[terms[:, 0]]
         maximised = plan.phases[step] == 1
 
@@ -136,17 +129,13 @@ class Recorder:
             maxima=register[maxima],
             down=register[down],
             roots=register[tree.root_cells].astype(np.int64),
-            readings=np.stack([readings[:, 0] + len(kept), register[readings[:, 1]]], axis=1).astype(
-                np.uint32
-            ),
+            readings=np.stack([readings[:, 0] + len(kept), register[readings[:, 1]]], axis=1).astype(np.uint32),
             outputs=outputs,
             certain=self._certain([variable for variable in self.places if variable not in ranks]),
         )
         return Tape(program, values[constant], max(len(kept) + int(outputs[:, 2].sum()), 1), self.height)
 
-    def _loads(
-        self, tables: NDArray[np.int32], sources: Ints, first_register: int
-    ) -> tuple[Ints, Ints, Ints]:
+    def _loads(self, tables: NDArray[np.int32], sources: Ints, first_register: int) -> tuple[Ints, Ints, Ints]:
         """The `loads`, `strides` and `sources` of a program, from the table and the source of each loaded cell."""
         network, given = self.network, len(self.network.cell_starts) - 1
         loads, strides, shifts = [], list[tuple[int, int]](), []
@@ -157,11 +146,7 @@ class Recorder:
             loads.append((first_register + end, len(strides)))
             shift = sum(network.slot_starts[variable] * stride for variable, stride in axes)
             shifts.append(shift if factor < given else len(network.cells))
-        return (
-            int_rows(loads, 2),
-            int_rows(strides, 2),
-            sources - np.repeat(np.array(shifts, np.int64), counts),
-        )
+        return (int_rows(loads, 2), int_rows(strides, 2), sources - np.repeat(np.array(shifts, np.int64), counts))
 
     def _certain(self, variables: list[int]) -> Ints:
         starts = self.network.slot_starts

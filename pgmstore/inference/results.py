@@ -18,9 +18,7 @@ class Posteriors(Tabular, Mapping[str, dict[str, float]]):
 
     __slots__ = ("_marginals", "approximation")
 
-    def __init__(
-        self, marginals: Mapping[str, dict[str, float]], approximation: dict[str, Any] | None = None
-    ) -> None:
+    def __init__(self, marginals: Mapping[str, dict[str, float]], approximation: dict[str, Any] | None = None) -> None:
         self._marginals = marginals
         self.approximation = approximation
 

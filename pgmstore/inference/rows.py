@@ -70,10 +70,7 @@ class RowEngine:
                     np.log(probabilities.max(axis=0)),
                     log_weights,
                 )
-        best, log_weights = (
-            self._answer(Task.MAP, tuple(targets), states),
-            self._answer(Task.WEIGHT, (), states)[0],
-        )
+        best, log_weights = (self._answer(Task.MAP, tuple(targets), states), self._answer(Task.WEIGHT, (), states)[0])
         with np.errstate(invalid="ignore"):
             return best[:-1].astype(np.int32), np.minimum(best[-1] - log_weights, 0), log_weights
 
@@ -102,8 +99,7 @@ class RowEngine:
             answers = self._answer_alike(task, targets, slots, optional)
         else:
             parts = [
-                self._answer_alike(task, targets, slots[rows], optional & gappy[rows][0])
-                for rows in (~gappy, gappy)
+                self._answer_alike(task, targets, slots[rows], optional & gappy[rows][0]) for rows in (~gappy, gappy)
             ]
             answers = np.concatenate(parts, axis=1)
             places = np.argsort(np.argsort(gappy, kind="stable"))
@@ -150,18 +146,14 @@ class RowEngine:
         if greedy < SEARCHED_ROW_SECONDS:
             return NO_INTS
         pruned = prune_for_any_row(network, task, question.targets, self.columns, optional)
-        order = pruned.free[
-            search_order(pruned.graph, 3e-9 * len(slots), self.budget, greedy * len(slots) / 10)
-        ]
+        order = pruned.free[search_order(pruned.graph, 3e-9 * len(slots), self.budget, greedy * len(slots) / 10)]
         return order if price_rows(network, question, sample, order)[:, SECONDS].mean() < greedy else NO_INTS
 
     def _tape(self, task: Task, targets: tuple[str, ...], optional: Flags, rows: int) -> Tape | None:
         """A tape that beats planning each row, if recording one is quick beside that."""
         tapes = self.engine.habits.tapes
         pattern = (task, targets, self.columns.tobytes(), optional.tobytes(), self.budget.memory)
-        if task is not Task.MAP and (
-            tape := tapes.get((pattern, True))
-        ):  # a tie must not turn on what ran before
+        if task is not Task.MAP and (tape := tapes.get((pattern, True))):  # a tie must not turn on what ran before
             return tape
         if rows < FEWEST_TAPED_ROWS:
             return None
@@ -180,12 +172,8 @@ class RowEngine:
     def _planned_cost(self, task: Task, targets: tuple[str, ...], optional: Flags) -> Estimate:
         """What a typical row costs with a plan of its own. In it, every fourth optional column is blank."""
         observed = self.columns[~optional | (np.cumsum(optional) % 4 != 1)]
-        slots = (
-            self.engine.network.slot_starts[observed] + self.engine.model.derived(_typical_states)[observed]
-        )
-        return self.engine.estimate_solving(
-            task, targets, self.nothing.with_slots(slots.tolist()), self.budget
-        )
+        slots = self.engine.network.slot_starts[observed] + self.engine.model.derived(_typical_states)[observed]
+        return self.engine.estimate_solving(task, targets, self.nothing.with_slots(slots.tolist()), self.budget)
 
 
 def _typical_states(model: Network) -> Ints:
@@ -204,9 +192,7 @@ def _distinct_rows(states: Positions, most_states: int) -> tuple[NDArray[np.sign
     rows = np.ascontiguousarray(states, np.min_scalar_type(-most_states))
     if rows.size == 0:
         return rows[:1], np.zeros(len(rows), np.int64)
-    keys = pa.Array.from_buffers(
-        pa.binary(rows[0].nbytes), len(rows), [None, pa.py_buffer(rows)]
-    ).dictionary_encode()
+    keys = pa.Array.from_buffers(pa.binary(rows[0].nbytes), len(rows), [None, pa.py_buffer(rows)]).dictionary_encode()
     if len(keys.dictionary) == len(rows):
         return rows, None
     distinct = np.frombuffer(keys.dictionary.buffers()[1], rows.dtype, len(keys.dictionary) * rows.shape[1])

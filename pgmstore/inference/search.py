@@ -31,9 +31,7 @@ class Found(NamedTuple):
     order: Ints
 
 
-def search_order(
-    graph: Hypergraph, seconds_per_cell: float, budget: Budget, at_most: float = math.inf
-) -> Ints:
+def search_order(graph: Hypergraph, seconds_per_cell: float, budget: Budget, at_most: float = math.inf) -> Ints:
     """An order that is worth the time spent on finding it: ever longer tournaments, while they are cheap.
 
     `at_most` is the most seconds that the query is taken to need.
@@ -85,9 +83,7 @@ def _tournament(graph: Hypergraph, champion: Found, moves: int, seed: int, budge
     for _ in range(rounds):
         for place, found in enumerate(field):
             budget.check()
-            field[place] = _annealed(
-                graph, found.order, moves // rounds // len(field), WARM, chance.getrandbits(62)
-            )
+            field[place] = _annealed(graph, found.order, moves // rounds // len(field), WARM, chance.getrandbits(62))
         field = sorted(field, key=lambda found: found[:2])[: max(len(field) // 2, 1)]
     return field[0]
 

@@ -45,9 +45,7 @@ def shares_of(problems: list[Problem], engine: CompiledEngine, budget: Budget) -
     budget.admit(cost)
     if cost.seconds < QUICK_SECONDS:
         return []
-    distinct = {
-        (need.task, bool(need.evidence)): need for problem in problems for need in engine.needs(problem)
-    }
+    distinct = {(need.task, bool(need.evidence)): need for problem in problems for need in engine.needs(problem)}
     shares = [share for problem in distinct.values() for share in _shares(problem, engine, budget)]
     work = sum(share.strategy.seconds * len(share.pieces) for share in shares)
     return shares if len(shares) > 1 and work > SHARE_SECONDS else []
@@ -55,9 +53,7 @@ def shares_of(problems: list[Problem], engine: CompiledEngine, budget: Budget) -
 
 def _shares(problem: Problem, engine: CompiledEngine, budget: Budget) -> Iterator[Share]:
     for strategy in engine.strategies(*problem, budget)[0]:
-        parts = min(
-            strategy.pieces, MAX_SHARES, math.ceil(strategy.pieces * strategy.seconds / SHARE_SECONDS)
-        )
+        parts = min(strategy.pieces, MAX_SHARES, math.ceil(strategy.pieces * strategy.seconds / SHARE_SECONDS))
         for pieces in divide(range(strategy.pieces), max(parts, 1)):
             yield Share(problem, strategy._replace(threads=1), pieces)
 

@@ -77,12 +77,8 @@ def price_rows(network: PackedNetwork, question: Question, observed: Ints, order
     return prices
 
 
-def prune_for_any_row(
-    network: PackedNetwork, task: Task, targets: Ints, columns: Ints, optional: Flags
-) -> Pruned:
+def prune_for_any_row(network: PackedNetwork, task: Task, targets: Ints, columns: Ints, optional: Flags) -> Pruned:
     """What is left whichever states are observed in `columns`. Those marked `optional` stay, with a likelihood."""
     likelihoods = np.where(np.isin(network.owners, columns[optional]), 1.0, np.nan)
-    unmasked = network._replace(
-        mask_starts=np.zeros_like(network.mask_starts)
-    )  # so that no state is ruled out
+    unmasked = network._replace(mask_starts=np.zeros_like(network.mask_starts))  # so that no state is ruled out
     return prune(unmasked, Question(int(task), targets, likelihoods), network.slot_starts[columns[~optional]])

@@ -84,9 +84,7 @@ class Planner:
 
     def estimate(self, strategies: list[Strategy]) -> Estimate:
         """The cost of running them one after another."""
-        memory = max(
-            strategy.threads * (8 * strategy.cells + 4 * self.answer_bytes) for strategy in strategies
-        )
+        memory = max(strategy.threads * (8 * strategy.cells + 4 * self.answer_bytes) for strategy in strategies)
         return Estimate(memory, sum(strategy.elapsed for strategy in strategies) + 1e-9 * self.answer_bytes)
 
     def _prune(self, targets: Ints) -> Pruned:
@@ -136,13 +134,9 @@ class Planner:
         if not pruned.possible:
             return Strategy(targets.tolist(), [], [], 1, 0.0, 1)
         per_cell = 3e-9 if self.question.task == Task.MARGINALS else 1.2e-9
-        best = self._best_cut(
-            pruned, targets, search_order(pruned.graph, per_cell, self.budget, FIRST_SEARCH)
-        )
+        best = self._best_cut(pruned, targets, search_order(pruned.graph, per_cell, self.budget, FIRST_SEARCH))
         if best.elapsed > 2 * FIRST_SEARCH:
-            again = self._best_cut(
-                pruned, targets, search_order(pruned.graph, per_cell, self.budget, best.elapsed)
-            )
+            again = self._best_cut(pruned, targets, search_order(pruned.graph, per_cell, self.budget, best.elapsed))
             return min(again, best, key=self._rating)
         return best
 
@@ -191,9 +185,7 @@ class Planner:
             chosen = int((shares / shares.max() / graph.sizes**0.1).argmax())
             slots = np.flatnonzero(pruned.allowed & (self.network.owners == pruned.free[chosen]))
             graph, cuts = without(graph, chosen), [*cuts, slots.tolist()]
-            order = polish_order(
-                graph, order, 0.02 * min(strategy.elapsed, self.budget.seconds / 4), self.budget
-            )
+            order = polish_order(graph, order, 0.02 * min(strategy.elapsed, self.budget.seconds / 4), self.budget)
 
     def _priced_by_pieces(self, strategy: Strategy, planning: float) -> Strategy:
         """Cut states rule out others, so pieces can be far smaller than their graph. Price some, if that is cheap."""

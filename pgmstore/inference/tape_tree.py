@@ -40,9 +40,7 @@ class TapeTree:
             if not maximising:
                 readable += self.inputs[step]
             elif plan.phases[step] == 1:  # going down, a maximising step uses up the marks on its own cells
-                readable += [
-                    table for table in self.inputs[step] if table <= plan.unit or plan.phases[table] == 0
-                ]
+                readable += [table for table in self.inputs[step] if table <= plan.unit or plan.phases[table] == 0]
         holders: dict[int, int] = {}
         for table in sorted(readable, key=np.diff(self.used_starts).tolist().__getitem__, reverse=True):
             holders.update(dict.fromkeys(scopes[starts[table] : starts[table + 1]], table))
@@ -52,9 +50,7 @@ class TapeTree:
         for rank, place in places.items():
             table = holders[rank]
             cells = self.used[self.used_starts[table] : self.used_starts[table + 1]]
-            stride = math.prod(
-                sizes[later] for later in scopes[starts[table] : starts[table + 1]] if later > rank
-            )
+            stride = math.prod(sizes[later] for later in scopes[starts[table] : starts[table + 1]] if later > rank)
             states = (cells - plan.cell_starts[table]) // stride % sizes[rank]
             readings.append(np.array([register + states, cells]).T)
             outputs.append((register, place, sizes[rank]))

@@ -25,9 +25,7 @@ class JunctionTree:
         self.order = list(order)
         self.edges = [(names[first], names[second]) for first, second in edges]
         self.fill_edges = [named for edge, named in zip(edges, self.edges, strict=True) if edge not in own]
-        self.cliques = [
-            tuple(names[i] for i in sorted({first, *tree.separators[first]})) for first in founders
-        ]
+        self.cliques = [tuple(names[i] for i in sorted({first, *tree.separators[first]})) for first in founders]
         self.total_size = sum(tree.clique_size(first, sizes) for first in founders)
 
 
@@ -65,9 +63,7 @@ def _own_edges(scopes: list[list[int]]) -> set[tuple[int, int]]:
 
 
 def _edges(tree: EliminationTree) -> list[tuple[int, int]]:
-    return [
-        (min(first, other), max(first, other)) for first in tree.order for other in tree.separators[first]
-    ]
+    return [(min(first, other), max(first, other)) for first in tree.order for other in tree.separators[first]]
 
 
 def _maximal_cliques(tree: EliminationTree) -> tuple[list[int], list[tuple[int, int]]]:

@@ -2,8 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from pgmstore import Annotations, BayesianNetwork, Factor, InvalidModelError, MarkovNetwork, Note, TabularCPD
 from pgmstore.formats import FORMATS, parse, serialize

@@ -2,8 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from pgmstore import MAP, Factor, Joint, Marginals, MarkovNetwork, PartitionFunction, run
 from tests.models import seeds

@@ -3,8 +3,7 @@ from itertools import combinations, pairwise, product
 import networkx as nx
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from pgmstore import BayesianNetwork, Factor, InvalidQueryError, MarkovNetwork, TooExpensiveError
 from tests import brute_force

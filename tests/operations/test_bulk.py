@@ -24,8 +24,7 @@ from pgmstore import (
     run,
 )
 from pgmstore.inference.budget import Budget
-from pgmstore.operations.bulk import operation as bulk
-from pgmstore.operations.bulk import scorer
+from pgmstore.operations.bulk import operation as bulk, scorer
 from pgmstore.tables.states import read_states
 from tests import brute_force
 from tests.models import grid, networks, random_evidence, seeds, student

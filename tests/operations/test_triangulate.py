@@ -4,8 +4,7 @@ from itertools import combinations
 
 import networkx as nx
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from pgmstore import InvalidQueryError, MarkovNetwork, Triangulate, read, run
 from pgmstore.operations.triangulate import HEURISTIC_NAMES

@@ -3,8 +3,7 @@
 from datetime import datetime, timedelta, timezone
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from pgmstore import ConflictError, Factor, InvalidQueryError, MarkovNetwork, NotFoundError, Store, write
 from tests.edits import Editor, meaning, revised, table_key

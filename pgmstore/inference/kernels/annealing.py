@@ -39,9 +39,7 @@ def anneal(graph: Hypergraph, order: Ints, moves: int, heat: float, seed: int) -
     """The best order met in about this many moves: by total size, then by width. Returns all three."""
     count, words = len(order), len(order) // 64 + 1
     ints, bits = np.empty((8, count + 1), np.int64), np.empty((2 * count + 1, words), np.uint64)
-    tree = Tree(
-        ints[0], ints[1], bits[:count], bits[count:], ints[2], ints[3], ints[4], ints[5], np.empty(count)
-    )
+    tree = Tree(ints[0], ints[1], bits[:count], bits[count:], ints[2], ints[3], ints[4], ints[5], np.empty(count))
     best, improved = ints[6, :count], np.empty(count, np.int64)
     settled = _plant(tree, graph, order, ints[7])
     sweeps = moves // (count - settled) if settled < count else 0
@@ -78,11 +76,7 @@ def _plant(tree: Tree, graph: Hypergraph, order: Ints, ranks: Ints) -> int:
                 parent = 64 * word + lowest_bit(separators[rank, word])
         degree, cells = _measure(tree, separators[rank])
         tree.degrees[rank], tree.costs[rank] = degree, cells * tree.sizes[rank]
-        tree.parents[rank], tree.next_sibling[rank], tree.first_child[parent] = (
-            parent,
-            tree.first_child[parent],
-            rank,
-        )
+        tree.parents[rank], tree.next_sibling[rank], tree.first_child[parent] = (parent, tree.first_child[parent], rank)
         if parent < count:
             for word in range(separators.shape[1]):
                 separators[parent, word] |= separators[rank, word]
@@ -127,9 +121,7 @@ def _cool(tree: Tree, settled: int, sweeps: int, heat: float, seed: int, best: I
             state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
             luck = ((state >> np.uint64(11)) + ONE) * 2.0**-53
             if tree.phases[at(child)] == tree.phases[at(tree.parents[at(child)])] and luck < 0.75:
-                _offer_swap(
-                    tree, child, 1 + heat * left * left * (0.75 / luck - 1), tree.separators[len(best)]
-                )
+                _offer_swap(tree, child, 1 + heat * left * left * (0.75 / luck - 1), tree.separators[len(best)])
     return least_total, least_width
 
 
@@ -188,10 +180,7 @@ def _offer_swap(tree: Tree, child: int, tolerance: float, separator: Words) -> N
             _adopt(tree, parent, below)
         below = following
     for word in range(len(separator)):
-        separators[at(child), word], separators[at(parent), word] = (
-            separators[at(parent), word],
-            separator[word],
-        )
+        separators[at(child), word], separators[at(parent), word] = (separators[at(parent), word], separator[word])
     tree.degrees[at(child)], tree.degrees[at(parent)] = tree.degrees[at(parent)], degree
     tree.costs[at(child)], tree.costs[at(parent)] = child_cost, parent_cost
 

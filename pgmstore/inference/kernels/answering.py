@@ -35,9 +35,7 @@ class Means(NamedTuple):
 
 
 @kernel
-def answer_rows(
-    network: PackedNetwork, question: Question, means: Means, observed: Ints, answers: Floats
-) -> float:
+def answer_rows(network: PackedNetwork, question: Question, means: Means, observed: Ints, answers: Floats) -> float:
     """Answer the question for each row of observed slots, into that row of `answers`, which must hold zeros.
 
     A row of `answers` starts with a probability for each slot (marginals), a state position for each variable (MAP)
@@ -71,9 +69,7 @@ def answer_rows(
 @register_jitable
 def price(plan: Plan, task: int) -> float:
     """The seconds that a plan is expected to take."""
-    seconds = (
-        SECONDS_PER_TABLE * plan.tables + SECONDS_PER_CELL * plan.cells + SECONDS_PER_PRODUCT * plan.work
-    )
+    seconds = SECONDS_PER_TABLE * plan.tables + SECONDS_PER_CELL * plan.cells + SECONDS_PER_PRODUCT * plan.work
     return seconds * BOTH_PASSES if task == MARGINALS else seconds
 
 
@@ -108,9 +104,7 @@ def _run(
     locate_factors(network, pruned, plan, ranks, sources)
     for cell in range(len(sources)):
         source = sources[cell]
-        workspace[cell] = (
-            network.cells[at(source)] if source < given else question.likelihoods[at(source - given)]
-        )
+        workspace[cell] = network.cells[at(source)] if source < given else question.likelihoods[at(source - given)]
     workspace[len(sources)] = 1.0
 
     log_weight = pass_up(plan, loops, tables, question.task == MAP)

@@ -84,9 +84,7 @@ class _Notice(event.Listener):  # type: ignore[misc]
     def on_start(self, started: event.Event) -> None:
         if not self.said and started.data["dispatcher"].py_func.__module__.startswith(__package__):
             self.said = True
-            logging.getLogger("pgmstore").warning(
-                "Compiling the numeric kernels. This happens once after installing."
-            )
+            logging.getLogger("pgmstore").warning("Compiling the numeric kernels. This happens once after installing.")
 
     def on_end(self, ended: event.Event) -> None:
         pass

@@ -79,9 +79,7 @@ def lay_out(plan: Plan, loops: Loops, driver: int, other: int, output: int) -> S
         if driver_step == middle and (middle == 1 or middle * size <= BLOCK):
             middle = extend(middle_other, middle_output, middle, size, other_step, output_step)
         elif (
-            not driver_step
-            and (inside == 1 or inside * size <= BLOCK)
-            and (adjacent or not contiguous or inside < RUN)
+            not driver_step and (inside == 1 or inside * size <= BLOCK) and (adjacent or not contiguous or inside < RUN)
         ):
             inside = extend(inner_other, inner_output, inside, size, other_step, output_step)
             contiguous = adjacent
@@ -129,9 +127,7 @@ def advance(outer: Ints, axes: int, driver: int, other: int, output: int) -> tup
 
 
 @inner
-def forward(
-    loops: Loops, shape: Shape, driver: Floats, other: Floats, output: Floats, maximise: bool
-) -> None:
+def forward(loops: Loops, shape: Shape, driver: Floats, other: Floats, output: Floats, maximise: bool) -> None:
     """Add, or maximise, the products into `output`."""
     middle_other, middle_output, inner_other, inner_output, _, _ = loops.offsets
     driver_base = other_base = output_base = 0
@@ -149,10 +145,7 @@ def forward(
             else:
                 for step in range(shape.inner):
                     _combine(
-                        output,
-                        target + inner_output[step],
-                        scale * other[at(source + inner_other[step])],
-                        maximise,
+                        output, target + inner_output[step], scale * other[at(source + inner_other[step])], maximise
                     )
         driver_base, other_base, output_base = advance(
             loops.outer, shape.outer_axes, driver_base, other_base, output_base
@@ -169,13 +162,7 @@ def _combine(output: Floats, place: int, product: float, maximise: bool) -> None
 
 @inner_sum
 def backward(
-    loops: Loops,
-    shape: Shape,
-    driver: Floats,
-    other: Floats,
-    slope: Floats,
-    driver_slope: Floats,
-    other_slope: Floats,
+    loops: Loops, shape: Shape, driver: Floats, other: Floats, slope: Floats, driver_slope: Floats, other_slope: Floats
 ) -> None:
     """From the derivative of the total weight by each cell of the output, add up that by each cell of the inputs.
 

@@ -23,9 +23,7 @@ def locate_factors(network: PackedNetwork, pruned: Pruned, plan: Plan, ranks: In
 
 
 @inner
-def locate_cells(
-    network: PackedNetwork, allowed: Flags, ranks: Ints, scope: Ints, axes: Ints, places: Ints
-) -> None:
+def locate_cells(network: PackedNetwork, allowed: Flags, ranks: Ints, scope: Ints, axes: Ints, places: Ints) -> None:
     """For each cell of a table of the plan, write its place in the full table over `scope`, from `places[0]` on."""
     starts, length, place = network.slot_starts, 1, 0
     for variable in scope:

@@ -63,9 +63,7 @@ def greedy_order(hypergraph: Hypergraph, weights: Ints) -> Ints:
 
 
 @inner
-def _eliminate_all(
-    hypergraph: Hypergraph, weights: Ints, order: Ints, ints: Ints, floats: Floats, room: int
-) -> bool:
+def _eliminate_all(hypergraph: Hypergraph, weights: Ints, order: Ints, ints: Ints, floats: Floats, room: int) -> bool:
     """Fill `order`, using `ints` and `floats` as scratch. False if the links outgrow `room`."""
     count = len(order)
     ints[:] = NONE
@@ -88,9 +86,7 @@ def _eliminate_all(
     for variable in range(count):
         graph.weight[variable] = weights[variable]
     for scope in range(len(hypergraph.starts) - 1):
-        if not _connect_all(
-            graph, hypergraph.members[hypergraph.starts[scope] : hypergraph.starts[scope + 1]]
-        ):
+        if not _connect_all(graph, hypergraph.members[hypergraph.starts[scope] : hypergraph.starts[scope + 1]]):
             return False
 
     done = 0

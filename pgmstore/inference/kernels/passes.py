@@ -118,9 +118,7 @@ def _extremes(cells: Floats) -> tuple[float, float, int]:
 
 
 @inner
-def pass_down(
-    plan: Plan, loops: Loops, tables: Tables, holders: Ints, starts: Ints, marginals: Floats
-) -> None:
+def pass_down(plan: Plan, loops: Loops, tables: Tables, holders: Ints, starts: Ints, marginals: Floats) -> None:
     """Add to `marginals[starts[rank]:]` the posterior of each variable, from the table in `holders[rank]`.
 
     A cell's posterior is its value times the derivative of the total by it, over the total. On the way down,
@@ -155,9 +153,7 @@ def pass_down(
             before = 1
             for rank in axes_of(plan, below):
                 if holders[at(rank)] == below:
-                    _add_marginal(
-                        cells, slope, before, marginals[starts[rank] : starts[rank] + plan.sizes[rank]]
-                    )
+                    _add_marginal(cells, slope, before, marginals[starts[rank] : starts[rank] + plan.sizes[rank]])
                 before *= plan.sizes[at(rank)]
             scale = tables.facts[at(below), SCALE]
             for place in range(len(cells) if below > plan.unit else 0):

@@ -80,9 +80,7 @@ def make_plan(graph: Hypergraph, order: Ints, keep_last: bool) -> Plan:
     )
     kept_from = _add_factors(plan, buckets, graph, order, keep_last)
     tables, work, spare = _add_steps(plan, buckets, kept_from)
-    return Plan(
-        unit, tables, work, plan.cell_starts[tables], max(spare, size_of(plan, tables - 1)), *plan[5:]
-    )
+    return Plan(unit, tables, work, plan.cell_starts[tables], max(spare, size_of(plan, tables - 1)), *plan[5:])
 
 
 @inner
@@ -178,10 +176,7 @@ def _close(plan: Plan, buckets: Buckets, table: int, scope_end: int, kept_from: 
     start, size = plan.scope_starts[at(table)], 1
     for place in range(start, scope_end):
         size *= plan.sizes[at(plan.scopes[at(place)])]
-    plan.scope_starts[at(table + 1)], plan.cell_starts[at(table + 1)] = (
-        scope_end,
-        plan.cell_starts[at(table)] + size,
-    )
+    plan.scope_starts[at(table + 1)], plan.cell_starts[at(table + 1)] = (scope_end, plan.cell_starts[at(table)] + size)
     if start < scope_end:
         bucket = at(min(plan.scopes[at(start)], kept_from))
         buckets.following[at(table)], buckets.first[bucket] = buckets.first[bucket], table

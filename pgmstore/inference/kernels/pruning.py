@@ -66,28 +66,19 @@ def prune(network: PackedNetwork, question: Question, observed: Ints) -> Pruned:
     allowed, remaining = np.empty(len(network.owners), np.bool_), np.empty(count, np.int64)
     _observe(network, question, observed, allowed, remaining)
 
-    needed, stack = (
-        np.empty(len(network.scope_starts), np.int64),
-        np.empty(len(network.scope_starts), np.int64),
-    )
+    needed, stack = (np.empty(len(network.scope_starts), np.int64), np.empty(len(network.scope_starts), np.int64))
     _mark_needed(network, question, observed, needed, stack)
-    possible = _propagate(
-        network, allowed, remaining, needed, stack, np.empty(network.longest_mask, np.uint64)
-    )
+    possible = _propagate(network, allowed, remaining, needed, stack, np.empty(network.longest_mask, np.uint64))
 
     free, sizes, phases = np.empty(count, np.int64), np.empty(count, np.int64), np.empty(count, np.int64)
     starts, members = np.empty(len(needed), np.int64), np.empty(len(network.scopes), np.int64)
-    kept, left = _collect(
-        network, question, remaining, needed, stack, free, Hypergraph(sizes, starts, members, phases)
-    )
+    kept, left = _collect(network, question, remaining, needed, stack, free, Hypergraph(sizes, starts, members, phases))
     graph = Hypergraph(sizes[:left], starts[: kept + 1], members[: starts[kept]], phases[:left])
     return Pruned(possible, allowed, stack[:kept], free[:left], graph)
 
 
 @inner
-def _observe(
-    network: PackedNetwork, question: Question, observed: Ints, allowed: Flags, remaining: Ints
-) -> None:
+def _observe(network: PackedNetwork, question: Question, observed: Ints, allowed: Flags, remaining: Ints) -> None:
     """Rule out the states that the evidence excludes, and count those that remain to each variable."""
     starts = network.slot_starts
     allowed[:] = True
@@ -105,9 +96,7 @@ def _observe(
 
 
 @inner
-def _mark_needed(
-    network: PackedNetwork, question: Question, observed: Ints, needed: Ints, stack: Ints
-) -> None:
+def _mark_needed(network: PackedNetwork, question: Question, observed: Ints, needed: Ints, stack: Ints) -> None:
     """Mark the factors that matter. A CPD does only if it is an ancestor's of a target or of the evidence."""
     given = len(network.cell_starts) - 1
     everything = not network.directed or (question.task != WEIGHT and len(question.targets) == 0)
@@ -137,9 +126,7 @@ def _mark_needed(
 
 
 @inner
-def _propagate(
-    network: PackedNetwork, allowed: Flags, remaining: Ints, needed: Ints, stack: Ints, live: Words
-) -> bool:
+def _propagate(network: PackedNetwork, allowed: Flags, remaining: Ints, needed: Ints, stack: Ints, live: Words) -> bool:
     """Rule out every state that some factor makes impossible, until nothing changes. False if all must go."""
     height = 0
     for factor in range(len(network.mask_starts) - 1):
@@ -163,9 +150,7 @@ def _propagate(
                 continue
             if remaining[variable] == 0:
                 return False
-            for other in network.watchers[
-                network.watcher_starts[variable] : network.watcher_starts[variable + 1]
-            ]:
+            for other in network.watchers[network.watcher_starts[variable] : network.watcher_starts[variable + 1]]:
                 if needed[other] == 1:
                     needed[other], stack[height] = QUEUED, other
                     height += 1
@@ -177,9 +162,7 @@ def _propagate(
 
 
 @inner
-def _live_cells(
-    network: PackedNetwork, factor: int, masks: Words, allowed: Flags, remaining: Ints, live: Words
-) -> int:
+def _live_cells(network: PackedNetwork, factor: int, masks: Words, allowed: Flags, remaining: Ints, live: Words) -> int:
     """Set in `live` the bits of the cells whose states are all allowed. Returns the length of one mask."""
     states = 0
     for variable in scope_of(network, factor):
@@ -188,9 +171,7 @@ def _live_cells(
     live[:words] = ~np.uint64(0)
     mask = 0
     for variable in scope_of(network, factor):
-        alone = (
-            remaining[variable] == 1
-        )  # then it is quicker to keep one state's cells than to drop the others'
+        alone = remaining[variable] == 1  # then it is quicker to keep one state's cells than to drop the others'
         for slot in range(network.slot_starts[variable], network.slot_starts[variable + 1]):
             if allowed[at(slot)] == alone:
                 for word in range(words):

@@ -15,13 +15,7 @@ Terms = NDArray[np.uint32]
 
 @kernel
 def record_terms(
-    network: PackedNetwork,
-    pruned: Pruned,
-    plan: Plan,
-    support: Flags,
-    sources: Ints,
-    used: Flags,
-    terms: Terms,
+    network: PackedNetwork, pruned: Pruned, plan: Plan, support: Flags, sources: Ints, used: Flags, terms: Terms
 ) -> int:
     """Fill `terms`, step by step, and return how many there are, or -1 if they do not fit.
 
@@ -45,11 +39,7 @@ def _record_step(plan: Plan, loops: Loops, table: int, filled: Flags, terms: Ter
     driver, other = inputs_of(plan, table)
     shape = lay_out(plan, loops, driver, other, table)
     middle_other, middle_output, inner_other, inner_output, _, _ = loops.offsets
-    driver_base, other_base, output_base = (
-        plan.cell_starts[driver],
-        plan.cell_starts[other],
-        plan.cell_starts[table],
-    )
+    driver_base, other_base, output_base = (plan.cell_starts[driver], plan.cell_starts[other], plan.cell_starts[table])
     for _ in range(shape.blocks):
         for cell in range(shape.middle):
             if not filled[at(driver_base + cell)]:
@@ -59,11 +49,7 @@ def _record_step(plan: Plan, loops: Loops, table: int, filled: Flags, terms: Ter
             for step in range(shape.inner):
                 source = at(other_base + middle_other[cell] + inner_other[step])
                 target = at(output_base + middle_output[cell] + inner_output[step])
-                terms[at(count), 0], terms[at(count), 1], terms[at(count), 2] = (
-                    target,
-                    driver_base + cell,
-                    source,
-                )
+                terms[at(count), 0], terms[at(count), 1], terms[at(count), 2] = (target, driver_base + cell, source)
                 filled[target] |= filled[source]
                 count += filled[source]
         driver_base, other_base, output_base = advance(

@@ -48,9 +48,7 @@ class Program(NamedTuple):
 
 
 @kernel
-def replay(
-    program: Program, registers: Floats, slopes: Floats, observed: Ints, answers: Floats, start: int
-) -> float:
+def replay(program: Program, registers: Floats, slopes: Floats, observed: Ints, answers: Floats, start: int) -> float:
     """For each row of observed slots, fill a column of `answers`, from `start` on. Its last row gets the log weight.
 
     The outputs are posteriors or, if the tape maximises, 1 at the best assignment's states. `registers` must hold
@@ -141,9 +139,7 @@ def _pass_down(program: Program, registers: Floats, slopes: Floats) -> None:
 
 
 @inner
-def _write(
-    program: Program, flat: Floats, totals: Floats, block: Ints, answers: Floats, first: int
-) -> None:
+def _write(program: Program, flat: Floats, totals: Floats, block: Ints, answers: Floats, first: int) -> None:
     lanes = len(totals)
     for target in range(len(program.outputs)):
         register, place, states = program.outputs[target, 0], program.outputs[target, 1], program.outputs[target, 2]
@@ -153,7 +149,9 @@ def _write(
                 totals[lane] += flat[at((register + state) * lanes + lane)]
         for state in range(states):
             for lane in range(len(block)):
-                answers[at(place + state), at(first + lane)] = flat[at((register + state) * lanes + lane)] / totals[lane]
+                answers[at(place + state), at(first + lane)] = (
+                    flat[at((register + state) * lanes + lane)] / totals[lane]
+                )
     for target in range(len(program.certain)):
         column, shift = program.certain[target, 0], program.certain[target, 1]
         for lane in range(len(block)):

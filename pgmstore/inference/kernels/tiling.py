@@ -48,9 +48,7 @@ def multiply_tiles(
                 store(tile, terms, total)
                 for lane in range(width):
                     output[at(target + column_output[at(start + lane)])] += tile[at(terms), lane]
-        first_base, second_base, output_base = advance(
-            loops.outer, outer_axes, first_base, second_base, output_base
-        )
+        first_base, second_base, output_base = advance(loops.outer, outer_axes, first_base, second_base, output_base)
         if loops.stop[0]:
             return
 
@@ -63,9 +61,7 @@ def _lay_out(plan: Plan, loops: Loops, tables: tuple[int, int, int]) -> tuple[in
         offsets[0] = 0
     rank = len(plan.sizes)
     while True:
-        rank = max(
-            _before(plan, tables[0], rank), _before(plan, tables[1], rank), _before(plan, tables[2], rank)
-        )
+        rank = max(_before(plan, tables[0], rank), _before(plan, tables[1], rank), _before(plan, tables[2], rank))
         if rank < 0:
             return terms, rows, columns, outer_axes, blocks
         size = plan.sizes[rank]

@@ -1,0 +1,44 @@
+# The public names. `__init__.py` imports each from here on first use.
+from .errors import (
+    ConflictError as ConflictError,
+    ImpossibleEvidenceError as ImpossibleEvidenceError,
+    InvalidModelError as InvalidModelError,
+    InvalidQueryError as InvalidQueryError,
+    JobCancelledError as JobCancelledError,
+    NotFoundError as NotFoundError,
+    PgmstoreError as PgmstoreError,
+    TooExpensiveError as TooExpensiveError,
+    UnavailableError as UnavailableError,
+)
+from .formats import read as read, write as write
+from .formats.libraries import (
+    from_pgmpy as from_pgmpy,
+    from_pyagrum as from_pyagrum,
+    to_pgmpy as to_pgmpy,
+    to_pyagrum as to_pyagrum,
+)
+from .inference.elimination import VariableElimination as VariableElimination
+from .inference.engine import Inference as Inference
+from .jobs.job import Job as Job
+from .model.annotations import Annotations as Annotations, Note as Note
+from .model.bayesian import BayesianNetwork as BayesianNetwork
+from .model.cpd import TabularCPD as TabularCPD
+from .model.factor import Factor as Factor, factor_product as factor_product
+from .model.markov import MarkovNetwork as MarkovNetwork
+from .operations import estimate as estimate, run as run
+from .operations.bulk.operation import Bulk as Bulk
+from .operations.cases import CaseFile as CaseFile, CaseSet as CaseSet, Sql as Sql
+from .operations.convert import Convert as Convert
+from .operations.drawing import draw as draw
+from .operations.impact.operation import Impact as Impact
+from .operations.joint import Joint as Joint
+from .operations.map import MAP as MAP
+from .operations.marginals import Marginals as Marginals
+from .operations.partition import PartitionFunction as PartitionFunction
+from .operations.probability import Probability as Probability
+from .operations.sample import Sample as Sample
+from .operations.triangulate import Triangulate as Triangulate
+from .operations.value_of_information import ValueOfInformation as ValueOfInformation
+from .store import Store as Store
+
+__version__: str
