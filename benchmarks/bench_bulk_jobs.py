@@ -56,9 +56,7 @@ def timed(work):
 def write_cases(path, table, millions, random):
     """Each million is the same cases in another order, so that no chunk repeats another."""
     schema = table.schema.insert(0, pa.field("id", pa.int64()))
-    with pyarrow.csv.CSVWriter(
-        path, schema, write_options=pyarrow.csv.WriteOptions(quoting_style="none")
-    ) as writer:
+    with pyarrow.csv.CSVWriter(path, schema, write_options=pyarrow.csv.WriteOptions(quoting_style="none")) as writer:
         for first in range(0, millions * MILLION, MILLION):
             ids = pa.array(np.arange(first, first + MILLION))
             writer.write(table.take(random.permutation(MILLION)).add_column(0, "id", ids))
@@ -82,11 +80,7 @@ def s5(seed):
     random, alarm = np.random.default_rng(seed), read(network_path("alarm"))
     table = draw_table(alarm, MILLION, random)
     question = five_targets(alarm, table, random)
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        services() as start,
-        start(2, alarm=alarm) as (store, worker),
-    ):
+    with tempfile.TemporaryDirectory() as folder, services() as start, start(2, alarm=alarm) as (store, worker):
         cases, here, there = (Path(folder, name) for name in ("cases.csv", "here.parquet", "there.parquet"))
         local, remote = [], []
         for _ in range(4):  # the first warms both sides up
@@ -97,10 +91,7 @@ def s5(seed):
             assert found == expected or np.allclose(found, expected, rtol=0, atol=1e-9)
         yield Figure("S5", "A million rows, CSV to Parquet: local run", np.median(local[1:]), unit=" s")
         yield Figure(
-            "S5",
-            "Through workers, over the local run",
-            np.median(remote[1:]) / np.median(local[1:]),
-            at_most=2,
+            "S5", "Through workers, over the local run", np.median(remote[1:]) / np.median(local[1:]), at_most=2
         )
 
         peaks = []
@@ -124,9 +115,7 @@ def munin_job(random):
     def cases(seconds):
         """The pool over and over, each time in another order, so that no chunk repeats a case or a chunk."""
         rows = int(seconds / per_row)
-        return pa.concat_tables(pool.take(random.permutation(len(pool))) for _ in range(0, rows, len(pool)))[
-            :rows
-        ]
+        return pa.concat_tables(pool.take(random.permutation(len(pool))) for _ in range(0, rows, len(pool)))[:rows]
 
     return munin, question, cases
 
@@ -170,11 +159,7 @@ def s7(seed):
         assert job.result().summary.errors == 0
     delay = np.percentile(busy, 95) - np.percentile(idle, 95)
     yield Figure(
-        "S7",
-        f"A small query's 95th percentile beside a bulk job, less idle ({len(busy)})",
-        delay,
-        at_most=1,
-        unit=" s",
+        "S7", f"A small query's 95th percentile beside a bulk job, less idle ({len(busy)})", delay, at_most=1, unit=" s"
     )
 
 

@@ -17,9 +17,7 @@ def their_answer(model, findings):
     problem = {
         "sizes": dict(zip(model.variables, model.variables.sizes, strict=True)),
         "factors": [(list(factor.scope), factor.cells.tolist()) for factor in model.factors],
-        "findings": [
-            {name: model.variables[name].index(state) for name, state in row.items()} for row in findings
-        ],
+        "findings": [{name: model.variables[name].index(state) for name, state in row.items()} for row in findings],
     }
     command = [os.environ["CK_PYTHON"], "-P", Path(__file__).with_name("circuit_peer.py")]
     done = subprocess.run(command, input=json.dumps(problem), capture_output=True, text=True)
@@ -33,9 +31,7 @@ def q2(seed):
     print("Q2 beside compiled-knowledge")
     ratios = {}
     for name, model in published().items():
-        findings = draw_evidence(
-            model, QUERIES, round(0.2 * len(model.variables)), np.random.default_rng(seed), True
-        )
+        findings = draw_evidence(model, QUERIES, round(0.2 * len(model.variables)), np.random.default_rng(seed), True)
         if (theirs := their_answer(model, findings)) is None:
             print(f"  {name:<14}does not compile in a minute", flush=True)
             continue

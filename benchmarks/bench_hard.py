@@ -36,8 +36,7 @@ def ours(name, published, reply):
         return
     seconds = time.perf_counter() - start
     error = max(
-        np.abs(np.subtract(list(marginals[str(i)].values()), row)).max()
-        for i, row in enumerate(published["marginals"])
+        np.abs(np.subtract(list(marginals[str(i)].values()), row)).max() for i, row in enumerate(published["marginals"])
     )
     log10 = run(model, PartitionFunction(evidence), **limits).log_value / math.log(10)
     agrees = error <= 1e-5 and f"{log10:.6g}" == f"{published['log10_partition']:.6g}"
@@ -86,9 +85,7 @@ def h1(seed, with_peer=True):
         if mine and mine[1] <= MEMORY:
             seconds, memory, agrees, error, log10 = mine
             solved, wrong, peak = solved + 1, wrong + (not agrees), max(peak, memory)
-            line = (
-                f"  {name:<20}{seconds:7.3f} s {memory / 1e9:5.2f} GB, error {error:.0e}, log10 Z {log10:.6g}"
-            )
+            line = f"  {name:<20}{seconds:7.3f} s {memory / 1e9:5.2f} GB, error {error:.0e}, log10 Z {log10:.6g}"
             line += "" if agrees else " DIFFERS"
         if peer:
             ratios[name] = peer[0] / (mine[0] if mine else SECONDS)

@@ -103,9 +103,7 @@ def long_history(seed):
                 start = time.perf_counter()
                 answers[name] = call(store, *arguments)
                 seconds = time.perf_counter() - start
-            yield Figure(
-                "A1", f"{where}: {name}", seconds, at_most=None if name == "verify" else 1, unit=" s"
-            )
+            yield Figure("A1", f"{where}: {name}", seconds, at_most=None if name == "verify" else 1, unit=" s")
         assert len(answers["log"]) == VERSIONS
         assert {each.variable: each.version for each in answers["blame"]} == last_changed
         changed = {name for name, number in last_changed.items() if number > 1}

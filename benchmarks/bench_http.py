@@ -128,9 +128,7 @@ def load(seed):
             turn += 1
             operation = queries.take(1)[0] if turn % 10 == 7 else cached[turn % len(cached)]
             other = {8: "GET /v1/jobs?limit=10", 9: "GET /"}.get(turn % 10)
-            writer.write(
-                request(other or "POST /v1/jobs?wait=60", token, b"" if other else job_body(operation))
-            )
+            writer.write(request(other or "POST /v1/jobs?wait=60", token, b"" if other else job_body(operation)))
             reply = Reply()
             while not reply.is_complete:
                 reply.feed(await reader.read(65536))
@@ -151,9 +149,7 @@ def load(seed):
 
     with serving(queries, cached) as server:
         asyncio.run(press(server))
-    queries.check(
-        [each for each, _ in answered], [json.loads(body)["result"]["marginals"] for _, body in answered]
-    )
+    queries.check([each for each, _ in answered], [json.loads(body)["result"]["marginals"] for _, body in answered])
     sixth = len(memory) // 6
     early, late = median(memory[sixth : 2 * sixth]), median(memory[-sixth:])
     yield Figure("W2", f"Requests a second from {CONNECTIONS} connections", len(times) / SECONDS, unit=" /s")

@@ -93,11 +93,7 @@ def cached_calls(store):
 
 def cached(seed):
     queries = Queries(seed, 2000)
-    with (
-        Postgres(durable=True) as postgres,
-        Redis() as redis,
-        working_store(postgres, redis, queries) as store,
-    ):
+    with Postgres(durable=True) as postgres, Redis() as redis, working_store(postgres, redis, queries) as store:
         operations = queries.take(2000)
         store.results(store.submit_many("alarm", operations))
         engine = sa.create_engine(store.settings.database_url.replace("postgresql", "postgresql+psycopg"))
@@ -117,9 +113,7 @@ def cached(seed):
     yield Figure("S1", "A primary-key SELECT through SQLAlchemy Core", seconds["plain"] * 1e6, unit=" µs")
     for name, target in {"by number": 2, "by alias": 3, "with the record": 6, UNFLUSHED: 6}.items():
         queries.check(operations, answers[name])
-        yield Figure(
-            "S1", f"A cached result {name}, against that", seconds[name] / seconds["plain"], at_most=target
-        )
+        yield Figure("S1", f"A cached result {name}, against that", seconds[name] / seconds["plain"], at_most=target)
 
 
 def round_trip(seed):
@@ -135,12 +129,8 @@ def round_trip(seed):
         operations = queries.take(900)
         seconds, answers = in_turns(calls, operations, turn=50)
     queries.check(operations, answers["ours"])
-    yield Figure(
-        "S2", "The round trip of a Celery task that does nothing", seconds["plain"] * 1e3, unit=" ms"
-    )
-    yield Figure(
-        "S2", "A new query through the worker, against that", seconds["ours"] / seconds["plain"], at_most=2.5
-    )
+    yield Figure("S2", "The round trip of a Celery task that does nothing", seconds["plain"] * 1e3, unit=" ms")
+    yield Figure("S2", "A new query through the worker, against that", seconds["ours"] / seconds["plain"], at_most=2.5)
 
 
 def throughput(seed):
@@ -179,9 +169,7 @@ def throughput(seed):
 def large_store(seed):
     queries = Queries(seed, 800)
     with Postgres(durable=True) as postgres, Redis() as redis, ExitStack() as stack:
-        stores = {
-            size: stack.enter_context(working_store(postgres, redis, queries)) for size in ("empty", "large")
-        }
+        stores = {size: stack.enter_context(working_store(postgres, redis, queries)) for size in ("empty", "large")}
         stores["large"].run("alarm", Marginals("BP", {"HRBP": "HIGH"}))
         with psycopg.connect(stores["large"].settings.database_url, autocommit=True) as connection:
             for statement in (MILLION_JOBS, "VACUUM ANALYZE", "CHECKPOINT"):
@@ -190,10 +178,7 @@ def large_store(seed):
         for what, (call, arguments) in {
             "A new query": (lambda store, operation: store.run("alarm@1", operation), operations),
             **{
-                f"A cached result {name}": (
-                    lambda store, each, name=name: cached_calls(store)[name](each),
-                    operations,
-                )
+                f"A cached result {name}": (lambda store, each, name=name: cached_calls(store)[name](each), operations)
                 for name in cached_calls(None)
             },
             "Listing the newest jobs": (lambda store, wanted: store.jobs(**wanted), [{}] * 200),
@@ -201,9 +186,7 @@ def large_store(seed):
             "Listing by tag": (lambda store, wanted: store.jobs(**wanted), [{"tag": "no such case"}] * 200),
             "Listing failed jobs": (lambda store, wanted: store.jobs(**wanted), [{"state": "failed"}] * 200),
         }.items():
-            calls = {
-                size: lambda each, call=call, store=store: call(store, each) for size, store in stores.items()
-            }
+            calls = {size: lambda each, call=call, store=store: call(store, each) for size, store in stores.items()}
             seconds, answers = in_turns(calls, arguments, turn=20)
             if arguments is operations:
                 queries.check(operations, answers["large"])

@@ -52,24 +52,18 @@ def milliseconds(function, *arguments, **keywords):
 
 def over_http(server, name, operation):
     body = b'{"model": "%s", "operation": %s}' % (name.encode(), encode_operation(operation))
-    reply = server.client("submit").post(
-        "/v1/jobs?wait=60", content=body, headers={"Content-Type": "application/json"}
-    )
+    reply = server.client("submit").post("/v1/jobs?wait=60", content=body, headers={"Content-Type": "application/json"})
     assert reply.status_code == 200 and reply.json()["state"] == "succeeded"
 
 
 def every_interface(seed):
-    print(
-        f"{'Milliseconds, on SQLite':<30}{'run':>10}{'new job':>10}{'cached':>10}{'HTTP':>10}{'command':>10}"
-    )
+    print(f"{'Milliseconds, on SQLite':<30}{'run':>10}{'new job':>10}{'cached':>10}{'HTTP':>10}{'command':>10}")
     slowest = 0
     with tempfile.TemporaryDirectory() as folder, Server(f"sqlite:///{folder}/store.db") as server:
         for name in ("alarm", "munin"):
             model, store = network(name), server.store
             store.commit(name, model)
-            warm_up, evidence = draw_evidence(
-                model, 2, len(model.variables) // 5, np.random.default_rng(seed)
-            )
+            warm_up, evidence = draw_evidence(model, 2, len(model.variables) // 5, np.random.default_rng(seed))
             for operation, _ in operations(model, warm_up).values():
                 if hasattr(operation, "evidence"):
                     run(model, operation), store.run(name, operation), over_http(server, name, operation)

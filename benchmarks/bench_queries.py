@@ -52,8 +52,7 @@ def speed_up(name, model, questions, ours, theirs, check, engines=ENGINES):
     our_time = max(np.mean(our_times), np.mean(our_times[: len(their_times)]))
     ratio = np.mean(their_times) / our_time
     print(
-        f"  {name:<14}{our_time * 1e3:9.3f} ms, pyAgrum {np.mean(their_times) * 1e3:9.3f} ms {ratio:7.1f}×",
-        flush=True,
+        f"  {name:<14}{our_time * 1e3:9.3f} ms, pyAgrum {np.mean(their_times) * 1e3:9.3f} ms {ratio:7.1f}×", flush=True
     )
     return ratio
 
@@ -87,9 +86,7 @@ def published():
 
 def q1(seed):
     print("Q1")
-    yield from mean_and_worst(
-        "Q1", "all posteriors, 20% observed", all_posteriors(published(), seed, 0.2), 40, 8
-    )
+    yield from mean_and_worst("Q1", "all posteriors, 20% observed", all_posteriors(published(), seed, 0.2), 40, 8)
 
 
 def q1_other_shares(seed):
@@ -102,9 +99,7 @@ def q1_other_shares(seed):
 
 def q2(seed):
     print("Q2")
-    yield from mean_and_worst(
-        "Q2", "all posteriors, the same 20%", all_posteriors(published(), seed, 0.2, True), 60, 8
-    )
+    yield from mean_and_worst("Q2", "all posteriors, the same 20%", all_posteriors(published(), seed, 0.2, True), 60, 8)
 
 
 def q3(seed):
@@ -114,9 +109,7 @@ def q3(seed):
         random, questions = np.random.default_rng(seed), []
         for evidence in draw_evidence(model, QUERIES, 4, random):
             target = list(evidence)[random.integers(4)]
-            questions.append(
-                ({other: state for other, state in evidence.items() if other != target}, [target])
-            )
+            questions.append(({other: state for other, state in evidence.items() if other != target}, [target]))
         ratios[name] = speed_up(
             name,
             model,
@@ -139,9 +132,7 @@ def q4(seed):
     print("Q4")
     ratios = {}
     for name, model in published().items():
-        findings = draw_evidence(
-            model, QUERIES, round(0.2 * len(model.variables)), np.random.default_rng(seed)
-        )
+        findings = draw_evidence(model, QUERIES, round(0.2 * len(model.variables)), np.random.default_rng(seed))
         try:
             ratios[name] = speed_up(
                 name,

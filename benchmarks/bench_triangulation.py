@@ -45,13 +45,9 @@ def t1(seed):
         seconds[name] = time.perf_counter() - start
         network = Agrum(model).network
         tree = gum.JunctionTreeGenerator().junctionTree(network)
-        theirs = sum(
-            math.prod(network.variable(node).domainSize() for node in tree.clique(i)) for i in tree.nodes()
-        )
+        theirs = sum(math.prod(network.variable(node).domainSize() for node in tree.clique(i)) for i in tree.nodes())
         smaller[name], excess[name] = theirs / ours, ours / BEST_KNOWN.get(name, ours)
-        print(
-            f"  {name:<14}{ours:>12,} in {seconds[name]:.2f} s, {excess[name]:.3f} of the best; pyAgrum {theirs:,}"
-        )
+        print(f"  {name:<14}{ours:>12,} in {seconds[name]:.2f} s, {excess[name]:.3f} of the best; pyAgrum {theirs:,}")
     for what, values, worst, bound in [
         ("pyAgrum's total size over ours", smaller, min, {"at_least": 1}),
         ("our total size over the best known", excess, max, {"at_most": 1.05}),

@@ -28,9 +28,7 @@ HARD = [
 
 def generated(seed):
     print("Generated models")
-    yield from mean_and_worst(
-        "GEN", "as Q1, on generated models", all_posteriors(generated_models(seed), seed, 0.2)
-    )
+    yield from mean_and_worst("GEN", "as Q1, on generated models", all_posteriors(generated_models(seed), seed, 0.2))
 
 
 def some_evidence(model, seed, share):
@@ -85,10 +83,7 @@ def approximations(seed):
             print(f"  {name:<14}{means[name]:.1e} {largest[name]:.1e} {said}", flush=True)
         worst = max(largest, key=largest.get)
         yield Figure(
-            "APX",
-            f"{engine}: mean error, median of the {len(means)} answered",
-            median(means.values()),
-            unit="",
+            "APX", f"{engine}: mean error, median of the {len(means)} answered", median(means.values()), unit=""
         )
         yield Figure("APX", f"{engine}: largest error ({worst})", largest[worst], unit="")
 

@@ -5,9 +5,7 @@ from statistics import geometric_mean
 
 from tests.data import NETWORKS
 
-LARGE_NETWORKS = [
-    name for name in NETWORKS if name not in {"asia", "cancer", "earthquake", "sachs", "survey"}
-]
+LARGE_NETWORKS = [name for name in NETWORKS if name not in {"asia", "cancer", "earthquake", "sachs", "survey"}]
 
 
 @dataclass(frozen=True)

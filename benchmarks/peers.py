@@ -81,10 +81,7 @@ class Agrum:
     def is_tractable(self):
         """Whether the whole junction tree is small enough for an engine that fills every clique."""
         tree = gum.JunctionTreeGenerator().junctionTree(self.network)
-        sizes = [
-            [self.network.variable(node).domainSize() for node in tree.clique(clique)]
-            for clique in tree.nodes()
-        ]
+        sizes = [[self.network.variable(node).domainSize() for node in tree.clique(clique)] for clique in tree.nodes()]
         return sum(map(math.prod, sizes)) < 5e7
 
     def marginals(self, evidence, targets=()):
@@ -93,11 +90,7 @@ class Agrum:
         if targets:
             self.engine.setTargets({self.ids[name] for name in targets})
         self.engine.makeInference()
-        return {
-            name: self.engine.posterior(self.ids[name])
-            for name in targets or self.ids
-            if name not in evidence
-        }
+        return {name: self.engine.posterior(self.ids[name]) for name in targets or self.ids if name not in evidence}
 
     def mpe(self, evidence):
         self._observe(evidence)

@@ -23,9 +23,7 @@ def plain_worker(redis_url):
     urls = {"CELERY_BROKER_URL": redis_url, "CELERY_RESULT_BACKEND": redis_url}
     command = [sys.executable, "-m", "celery", "--app", __name__, "--quiet", "worker", "--concurrency", "2"]
     quiet = ["--without-gossip", "--without-mingle", "--without-heartbeat"]
-    with subprocess.Popen(
-        [*command, *quiet], env=os.environ | urls, cwd=ROOT, stdout=subprocess.DEVNULL
-    ) as worker:
+    with subprocess.Popen([*command, *quiet], env=os.environ | urls, cwd=ROOT, stdout=subprocess.DEVNULL) as worker:
         try:
             with Celery(broker=redis_url, backend=redis_url, set_as_current=False) as client:
                 client.send_task("nothing").get(timeout=60)

@@ -83,13 +83,9 @@ def main(store, server):
 
         try:
             serve(old)
-            store.set_alias(
-                NAME, "prod", new.number, author="operations", message="Promote", expect=old.number
-            )
+            store.set_alias(NAME, "prod", new.number, author="operations", message="Promote", expect=old.number)
             serve(new)
-            store.set_alias(
-                NAME, "prod", old.number, author="operations", message="Roll back", expect=new.number
-            )
+            store.set_alias(NAME, "prod", old.number, author="operations", message="Roll back", expect=new.number)
             serve(old)
         finally:
             closing.set()

@@ -44,18 +44,13 @@ def audit(store):
     print(f"   {len(jobs)} jobs, from {jobs[-1].tag} to {jobs[0].tag}.")
     mended = store.load("espresso@prod").replace(store.load(before).cpds["Noise"])
     review = store.replay_answers("espresso", mended, versions=faulty)
-    print(
-        f"   With the old number, {review.flipped} of their {review.answers} answers would have been different."
-    )
+    print(f"   With the old number, {review.flipped} of their {review.answers} answers would have been different.")
 
     print("4. Is the history as it was written?")
     print("   Yes." if store.verify().ok else "   No.")
 
 
 if __name__ == "__main__":
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        Store(f"sqlite:///{folder}/audit.db", broker_url="") as store,
-    ):
+    with tempfile.TemporaryDirectory() as folder, Store(f"sqlite:///{folder}/audit.db", broker_url="") as store:
         make_history(store)
         audit(store)

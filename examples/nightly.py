@@ -35,9 +35,7 @@ def export(store, word):
 
     with contextlib.closing(sqlite3.connect("service.db")) as database, database:
         database.execute("CREATE TABLE IF NOT EXISTS reports (machine PRIMARY KEY, water, noise)")
-        database.executemany(
-            "REPLACE INTO reports VALUES (?, ?, ?)", [("007", "hard", None), ("008", "soft", word)]
-        )
+        database.executemany("REPLACE INTO reports VALUES (?, ?, ?)", [("007", "hard", None), ("008", "soft", word)])
 
 
 def night(store, title):
@@ -58,9 +56,7 @@ def main(store):
     export(store, "rattling")
     for name, cases in (("sheet", CaseSet("fleet")), ("database", REPORTS)):
         question = Bulk(Marginals(["Pump"]), cases)
-        store.add_schedule(
-            name, "espresso@prod", question, "30 2 * * *", output="scores/{name}-{version}.csv"
-        )
+        store.add_schedule(name, "espresso@prod", question, "30 2 * * *", output="scores/{name}-{version}.csv")
     night(store, "1. The first night.")
 
     noise = model.cpds["Noise"]

@@ -28,9 +28,7 @@ class ImpossibleEvidenceError(PgmstoreError):
 
     code = "impossible_evidence"
 
-    def __init__(
-        self, message: str = "The evidence is impossible: the model gives it probability zero."
-    ) -> None:
+    def __init__(self, message: str = "The evidence is impossible: the model gives it probability zero.") -> None:
         super().__init__(message)
 
 

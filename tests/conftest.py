@@ -10,12 +10,7 @@ from pgmstore.database.connection import Database
 from tests.services import Postgres, Redis
 
 settings.register_profile(
-    "quick",
-    max_examples=50,
-    derandomize=True,
-    deadline=None,
-    database=None,
-    suppress_health_check=list(HealthCheck),
+    "quick", max_examples=50, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("quick")
 

@@ -74,9 +74,7 @@ class Editor:
     def add_variable(self):
         name = next(self.names)
         self.variables[name] = tuple(next(self.names) for _ in range(self.random.integers(1, 4)))
-        self.tables.insert(
-            self.random.integers(len(self.tables) + 1), self.random_table(name, self.older_than(name))
-        )
+        self.tables.insert(self.random.integers(len(self.tables) + 1), self.random_table(name, self.older_than(name)))
 
     def remove_variable(self):
         if len(self.variables) > 1:
@@ -96,9 +94,7 @@ class Editor:
                 self.tables[position] = rebuilt(
                     table,
                     {**table.scope, name: self.variables[name]},
-                    lambda place, cells=cells: cells[
-                        frozenset((n, old if s == new else s) for n, s in place)
-                    ],
+                    lambda place, cells=cells: cells[frozenset((n, old if s == new else s) for n, s in place)],
                 )
 
     def redraw(self, involving):
@@ -138,6 +134,4 @@ class Editor:
 def revised(model, variable, *probabilities):
     """The model with another first column in one CPD."""
     cpd = model.cpds[variable]
-    return model.replace(
-        cpd.with_column({name: states[0] for name, states in cpd.parents.items()}, probabilities)
-    )
+    return model.replace(cpd.with_column({name: states[0] for name, states in cpd.parents.items()}, probabilities))

@@ -47,13 +47,9 @@ def loop():
 def grid(side, seed=0):
     """A square lattice of binary variables with random couplings."""
     random = np.random.default_rng(seed)
-    pairs = [
-        ((r, c), (r + dr, c + dc)) for r in range(side) for c in range(side) for dr, dc in ((0, 1), (1, 0))
-    ]
+    pairs = [((r, c), (r + dr, c + dc)) for r in range(side) for c in range(side) for dr, dc in ((0, 1), (1, 0))]
     return MarkovNetwork(
-        Factor({f"x{r}_{c}": 2 for r, c in pair}, random.uniform(0.2, 2, 4))
-        for pair in pairs
-        if max(pair[1]) < side
+        Factor({f"x{r}_{c}": 2 for r, c in pair}, random.uniform(0.2, 2, 4)) for pair in pairs if max(pair[1]) < side
     )
 
 

@@ -123,9 +123,7 @@ class Postgres(Server):
     def create_database(self, copy_of=None):
         """The URL of a new database: empty, or a copy of the one at another URL."""
         name = next(self.names)
-        self.execute(
-            f"CREATE DATABASE {name} TEMPLATE {copy_of.rpartition('/')[2] if copy_of else 'template0'}"
-        )
+        self.execute(f"CREATE DATABASE {name} TEMPLATE {copy_of.rpartition('/')[2] if copy_of else 'template0'}")
         return self.url(name)
 
     def drop_database(self, url):

@@ -21,10 +21,7 @@ PASSWORDS = {"POSTGRES_PASSWORD": "first", "REDIS_PASSWORD": "second"}
 def compose_config(variables):
     """Variables in the environment win over a developer's .env file."""
     for compose in (["docker", "compose"], ["docker-compose"]):
-        if (
-            shutil.which(compose[0])
-            and not subprocess.run([*compose, "version"], capture_output=True).returncode
-        ):
+        if shutil.which(compose[0]) and not subprocess.run([*compose, "version"], capture_output=True).returncode:
             env = {"PATH": os.environ["PATH"], "HOME": str(Path.home()), **variables}
             command = [*compose, "config"]
             return subprocess.run(command, cwd=ROOT, env=env, capture_output=True, text=True)
@@ -60,9 +57,7 @@ def test_the_commands_work_outside_containers(services, postgres):
 
     def natively(words):
         local = {"5432": postgres.port, "6379": redis.port, "8000": http_port, "0.0.0.0": "127.0.0.1"}
-        return [
-            re.sub(r"\b(5432|6379|8000|0\.0\.0\.0)\b", lambda m: str(local[m[0]]), word) for word in words
-        ]
+        return [re.sub(r"\b(5432|6379|8000|0\.0\.0\.0)\b", lambda m: str(local[m[0]]), word) for word in words]
 
     def is_healthy(name, env):
         how, *test = natively(services[name]["healthcheck"]["test"])
@@ -101,9 +96,7 @@ def test_the_commands_work_outside_containers(services, postgres):
             assert "broker" not in worker.log()
 
         assert not is_healthy("server", env)
-        with subprocess.Popen(
-            [COMMAND, *natively(services["server"]["command"])], env=os.environ | env
-        ) as server:
+        with subprocess.Popen([COMMAND, *natively(services["server"]["command"])], env=os.environ | env) as server:
             try:
                 wait_until(lambda: is_healthy("server", env))
             finally:

@@ -72,9 +72,7 @@ def test_models(tmp_path):
 
 def test_operations_take_their_fields_by_name():
     model = student()
-    assert (
-        run(model, Marginals(targets=["G"], evidence=BRIGHT), memory=None, time_limit=None)["G"]["A"] == 0.9
-    )
+    assert run(model, Marginals(targets=["G"], evidence=BRIGHT), memory=None, time_limit=None)["G"]["A"] == 0.9
     assert run(model, Joint(targets=["G"], evidence=BRIGHT)).value({"G": "A"}) == pytest.approx(0.9)
     assert run(model, MAP(targets=["G"], evidence=None, engine=VariableElimination)).assignment == {"G": "A"}
     assert VariableElimination(model).map_query(["G"], BRIGHT) == {"G": "A"}
@@ -82,10 +80,7 @@ def test_operations_take_their_fields_by_name():
     assert letter["l"][1] == letter["L"]["1"] and run(model, MAP(["G"])).assignment["g"] == "A"
     assert run(model, Probability(evidence={"G": "A"})).probability == pytest.approx(0.362)
     assert run(model, PartitionFunction(evidence=None)).log_value == pytest.approx(0)
-    assert list(run(model, ValueOfInformation(target="I", evidence=None, candidates=["L", "S"]))) == [
-        "S",
-        "L",
-    ]
+    assert list(run(model, ValueOfInformation(target="I", evidence=None, candidates=["L", "S"]))) == ["S", "L"]
     tree = run(loop(), Triangulate(heuristic="best", order=None))
     sizes = [len(each) for each in (tree.order, tree.fill_edges, tree.edges, tree.cliques, tree.tree)]
     assert (sizes, tree.width, tree.total_size) == ([4, 1, 5, 2, 1], 2, 16)
@@ -120,9 +115,7 @@ def test_the_store(sqlite_url):
         assert not store.diff("student@1", "student").cell_count
         assert len(store.blame("student")) == 5 and store.verify().ok
         store.put_cases("pupils", {"D": ["Easy"]})
-        assert store.run("student", Bulk(MAP(["G"]), CaseSet(name="pupils"))).to_arrow()[
-            "MAP(G)"
-        ].to_pylist() == ["A"]
+        assert store.run("student", Bulk(MAP(["G"]), CaseSet(name="pupils"))).to_arrow()["MAP(G)"].to_pylist() == ["A"]
 
 
 COMMANDS = """
@@ -180,9 +173,7 @@ OPERATIONS = {
 }
 
 
-def test_every_command_prints_json_and_every_operation_estimates_and_detaches(
-    sqlite_url, tmp_path, monkeypatch
-):
+def test_every_command_prints_json_and_every_operation_estimates_and_detaches(sqlite_url, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PGMSTORE_DATABASE_URL", sqlite_url)
     monkeypatch.setenv("PGMSTORE_SOURCE_SCHOOL", sqlite_url)
@@ -235,9 +226,7 @@ def test_http_and_the_command_print_the_same_job(server):
 
 
 COPY = BayesianNetwork([binary("A", [0.5]), binary("B", [1, 0], {"A": 2}), binary("C", [0.5])])
-NAMES = BayesianNetwork(
-    [TabularCPD("A", [2, 1, 0], [0.2, 0.3, 0.5]), TabularCPD("B", ["None", "TRUE"], [0.1, 0.9])]
-)
+NAMES = BayesianNetwork([TabularCPD("A", [2, 1, 0], [0.2, 0.3, 0.5]), TabularCPD("B", ["None", "TRUE"], [0.1, 0.9])])
 HUGE = MarkovNetwork(Factor({i: 2, i + 1: 2}, [1e200] * 4) for i in range(3))
 CASES = [
     (COPY, "query", {"A": 0, "B": 1}, "impossible_evidence"),

@@ -24,10 +24,7 @@ class Worker:
     def __init__(self, database_url, broker_url=None, concurrency=2, lease=None, env=(), command=(COMMAND,)):
         self.database_url, self.concurrency = database_url, concurrency
         self.command = [*command, "worker", "--concurrency", str(concurrency)]
-        self.env = os.environ | {
-            "PGMSTORE_DATABASE_URL": database_url,
-            "PGMSTORE_BROKER_URL": broker_url or "",
-        }
+        self.env = os.environ | {"PGMSTORE_DATABASE_URL": database_url, "PGMSTORE_BROKER_URL": broker_url or ""}
         self.env |= {"PGMSTORE_LEASE_SECONDS": str(lease or ""), **dict(env)}
         self.output = tempfile.NamedTemporaryFile(suffix=".log")  # noqa: SIM115
         self.process = None

@@ -67,9 +67,7 @@ def create_content() -> None:
 
 def create_history() -> None:
     op.create_table(
-        "pgm_models",
-        sa.Column("name", sa.Text, nullable=False),
-        sa.PrimaryKeyConstraint("name", name="pgm_models_pk"),
+        "pgm_models", sa.Column("name", sa.Text, nullable=False), sa.PrimaryKeyConstraint("name", name="pgm_models_pk")
     )
     op.create_table(
         "pgm_versions",

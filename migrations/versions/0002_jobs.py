@@ -93,12 +93,9 @@ def _create_tasks() -> None:
             name=op.f("pgm_tasks_state"),
         ),
         sa.CheckConstraint(
-            "state <> 'running' OR worker IS NOT NULL AND expires_at IS NOT NULL",
-            name=op.f("pgm_tasks_lease"),
+            "state <> 'running' OR worker IS NOT NULL AND expires_at IS NOT NULL", name=op.f("pgm_tasks_lease")
         ),
-        sa.ForeignKeyConstraint(
-            ["parent"], ["pgm_tasks.id"], name=op.f("pgm_tasks_parent_fk"), ondelete="CASCADE"
-        ),
+        sa.ForeignKeyConstraint(["parent"], ["pgm_tasks.id"], name=op.f("pgm_tasks_parent_fk"), ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("id", name=op.f("pgm_tasks_pk")),
         sqlite_autoincrement=True,
     )
@@ -116,9 +113,7 @@ def _create_tasks() -> None:
         sa.Column("ended_at", TIME, nullable=False),
         sa.Column("outcome", sa.Text(), nullable=False),
         sa.Column("cause", sa.Text()),
-        sa.ForeignKeyConstraint(
-            ["task"], ["pgm_tasks.id"], name=op.f("pgm_attempts_task_fk"), ondelete="CASCADE"
-        ),
+        sa.ForeignKeyConstraint(["task"], ["pgm_tasks.id"], name=op.f("pgm_attempts_task_fk"), ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("task", "ticket", name=op.f("pgm_attempts_pk")),
     )
 
@@ -146,9 +141,7 @@ def _create_jobs() -> None:
         sa.Column("task", ROW_ID),
         sa.Column("cancelled_at", TIME),
         sa.ForeignKeyConstraint(
-            ["model", "version"],
-            ["pgm_versions.model", "pgm_versions.number"],
-            name=op.f("pgm_jobs_model_version_fk"),
+            ["model", "version"], ["pgm_versions.model", "pgm_versions.number"], name=op.f("pgm_jobs_model_version_fk")
         ),
         sa.ForeignKeyConstraint(["task"], ["pgm_tasks.id"], name=op.f("pgm_jobs_task_fk")),
         sa.PrimaryKeyConstraint("id", name=op.f("pgm_jobs_pk")),
@@ -165,9 +158,7 @@ def _create_jobs() -> None:
         sa.Column("key", sa.Text(), nullable=False),
         sa.Column("digest", sa.Text(), nullable=False),
         sa.Column("job", CODE, nullable=False),
-        sa.ForeignKeyConstraint(
-            ["job"], ["pgm_jobs.id"], name=op.f("pgm_idempotency_keys_job_fk"), ondelete="CASCADE"
-        ),
+        sa.ForeignKeyConstraint(["job"], ["pgm_jobs.id"], name=op.f("pgm_idempotency_keys_job_fk"), ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("key", name=op.f("pgm_idempotency_keys_pk")),
     )
     op.create_index("pgm_idempotency_keys_job_index", "pgm_idempotency_keys", ["job"])
@@ -176,10 +167,5 @@ def _create_jobs() -> None:
 def _partial_index(table: str, name: str, columns: list[str], where: str, unique: bool = False) -> None:
     condition = sa.text(where)
     op.create_index(
-        f"{table}_{name}_index",
-        table,
-        columns,
-        unique=unique,
-        postgresql_where=condition,
-        sqlite_where=condition,
+        f"{table}_{name}_index", table, columns, unique=unique, postgresql_where=condition, sqlite_where=condition
     )

@@ -68,17 +68,10 @@ def upgrade() -> None:
         sa.Column("attempt", sa.Integer(), nullable=False),
         sa.Column("leased_until", sa.DateTime(timezone=True), nullable=False),
         sa.CheckConstraint("(state = 'failed') = (error IS NOT NULL)", name=op.f("pgm_schedule_runs_error")),
-        sa.CheckConstraint(
-            "(state = 'running') = (finished_at IS NULL)", name=op.f("pgm_schedule_runs_finished")
-        ),
-        sa.CheckConstraint(
-            "state IN ('running', 'succeeded', 'failed')", name=op.f("pgm_schedule_runs_state")
-        ),
+        sa.CheckConstraint("(state = 'running') = (finished_at IS NULL)", name=op.f("pgm_schedule_runs_finished")),
+        sa.CheckConstraint("state IN ('running', 'succeeded', 'failed')", name=op.f("pgm_schedule_runs_state")),
         sa.ForeignKeyConstraint(
-            ["schedule"],
-            ["pgm_schedules.name"],
-            name=op.f("pgm_schedule_runs_schedule_fk"),
-            ondelete="CASCADE",
+            ["schedule"], ["pgm_schedules.name"], name=op.f("pgm_schedule_runs_schedule_fk"), ondelete="CASCADE"
         ),
         sa.PrimaryKeyConstraint("schedule", "due", name=op.f("pgm_schedule_runs_pk")),
     )

@@ -21,12 +21,7 @@ def upgrade() -> None:
     )
     unrevoked = sa.text("revoked_at IS NULL")
     op.create_index(
-        "pgm_tokens_unrevoked",
-        "pgm_tokens",
-        ["name"],
-        unique=True,
-        postgresql_where=unrevoked,
-        sqlite_where=unrevoked,
+        "pgm_tokens_unrevoked", "pgm_tokens", ["name"], unique=True, postgresql_where=unrevoked, sqlite_where=unrevoked
     )
     op.create_table(
         "pgm_sessions",

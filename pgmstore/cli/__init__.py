@@ -88,9 +88,7 @@ class _Commands(TyperGroup):
     def format_commands(self, ctx: Any, formatter: Any) -> None:
         """Wrap a long summary, where Typer would cut it short."""
         with formatter.section("Commands"):
-            formatter.write_dl(
-                [(name, self.get_command(ctx, name).get_short_help_str(200)) for name in COMMANDS]
-            )
+            formatter.write_dl([(name, self.get_command(ctx, name).get_short_help_str(200)) for name in COMMANDS])
 
     def invoke(self, ctx: Any) -> Any:
         try:

@@ -16,22 +16,17 @@ if TYPE_CHECKING:
 def verify(
     name: Annotated[str | None, typer.Argument(metavar="NAME", help="One model. By default, all.")] = None,
     checkpoint: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="An earlier checkpoint, whose history must all still be there."),
+        Path | None, typer.Option(metavar="FILE", help="An earlier checkpoint, whose history must all still be there.")
     ] = None,
     output: Annotated[
         Path | None,
-        typer.Option(
-            "--output", "-o", metavar="FILE", help="If all is well, write a checkpoint to keep elsewhere."
-        ),
+        typer.Option("--output", "-o", metavar="FILE", help="If all is well, write a checkpoint to keep elsewhere."),
     ] = None,
     json: Json = False,
 ) -> None:
     """Recompute every hash of the history, and name the first entry that was tampered with."""
     if name and output and checkpoint and output.resolve() == checkpoint.resolve():
-        raise typer.BadParameter(
-            "A checkpoint of one model would replace that of the others. Write another file."
-        )
+        raise typer.BadParameter("A checkpoint of one model would replace that of the others. Write another file.")
     with open_store() as store:
         result = store.verify(name, checkpoint, output)
     if json:
@@ -50,9 +45,7 @@ def verify(
 
 def dump(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="Such as models.jsonl, or models.jsonl.gz.")],
-    names: Annotated[
-        list[str] | None, typer.Argument(metavar="NAME", help="By default, every model.")
-    ] = None,
+    names: Annotated[list[str] | None, typer.Argument(metavar="NAME", help="By default, every model.")] = None,
     json: Json = False,
 ) -> None:
     """Write models with their whole history to a portable file."""
@@ -65,8 +58,7 @@ def dump(
 
 
 def restore(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="A file that `dump` wrote.")],
-    json: Json = False,
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A file that `dump` wrote.")], json: Json = False
 ) -> None:
     """Add the history in a dump to this store, with the same hashes."""
     with open_store() as store:
@@ -74,11 +66,7 @@ def restore(
     if json:
         print_json(added)
     else:
-        say(
-            f"Restored {_describe(added)}."
-            if added.entries
-            else "The store already has all that is in the dump."
-        )
+        say(f"Restored {_describe(added)}." if added.entries else "The store already has all that is in the dump.")
 
 
 def migrate(json: Json = False) -> None:

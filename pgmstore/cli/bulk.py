@@ -110,9 +110,7 @@ def bulk(
     elif not table:
         raise typer.BadParameter("Give CASES, or --source and --sql.")
     if request.detach and output:
-        raise typer.BadParameter(
-            "--detach writes no file. Fetch it later with `pgmstore jobs wait ID -o FILE`."
-        )
+        raise typer.BadParameter("--detach writes no file. Fetch it later with `pgmstore jobs wait ID -o FILE`.")
     check_output(output)
     with request.outcome(options.operation(request, targets, table)) as (result, record):
         summary = result.summary

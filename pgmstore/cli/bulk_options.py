@@ -34,12 +34,9 @@ Sheet = Annotated[str | None, typer.Option(metavar="NAME", help="The workbook's 
 SourceName = Annotated[
     str | None, typer.Option("--source", metavar="NAME", help="The database for --sql: PGMSTORE_SOURCE_NAME.")
 ]
-SqlText = Annotated[
-    str | None, typer.Option(metavar="TEXT", help="A SELECT on --source that gives the cases.")
-]
+SqlText = Annotated[str | None, typer.Option(metavar="TEXT", help="A SELECT on --source that gives the cases.")]
 Output = Annotated[
-    Path | None,
-    typer.Option("--output", "-o", metavar="FILE", help="A .csv, .tsv or .parquet file, maybe .gz."),
+    Path | None, typer.Option("--output", "-o", metavar="FILE", help="A .csv, .tsv or .parquet file, maybe .gz.")
 ]
 
 
@@ -47,12 +44,8 @@ Output = Annotated[
 class BulkOptions(EvidenceOptions):
     """What to ask of each case. Evidence that is given here applies to them all."""
 
-    most_probable: Annotated[
-        bool, typer.Option("--map", help="The most probable joint state of the targets.")
-    ] = False
-    probability: Annotated[
-        bool, typer.Option("--probability", help="The probability of each case's evidence.")
-    ] = False
+    most_probable: Annotated[bool, typer.Option("--map", help="The most probable joint state of the targets.")] = False
+    probability: Annotated[bool, typer.Option("--probability", help="The probability of each case's evidence.")] = False
     keep: Keep = None
     engine: Engine = None
 
@@ -117,7 +110,5 @@ def describe(summary: BulkSummary, output: Path | str | None) -> str:
     if summary.approximate:
         lines.append("The answers are approximate.")
     if summary.first_error:
-        lines.append(
-            f"The first is in row {summary.first_error.row:,}: {printable(summary.first_error.message)}"
-        )
+        lines.append(f"The first is in row {summary.first_error.row:,}: {printable(summary.first_error.message)}")
     return "\n".join([*lines, describe_columns(summary.evidence_columns, summary.carried_columns)])

@@ -48,14 +48,7 @@ def list_cases(
         say("There are no case sets. Store one with `pgmstore cases put`.")
     else:
         rows = [
-            [
-                one.ref + " (pruned)" * one.pruned,
-                one.rows,
-                len(one.columns),
-                one.time,
-                one.author,
-                one.message,
-            ]
+            [one.ref + " (pruned)" * one.pruned, one.rows, len(one.columns), one.time, one.author, one.message]
             for one in versions
         ]
         print_table(["case set", "rows", "columns", "time", "author", "message"], rows)

@@ -20,11 +20,7 @@ def print_difference(found: Difference) -> None:
             *(f"variable {name}" for name in variables),
             *(f"state {name}={state}" for name in states for state in states[name]),
             *(f"edge {edge_name(edge, kind)}" for edge in edges),
-            *(
-                f"factor {table.name}"
-                for table in found.tables
-                if not table.variable and table.change == change
-            ),
+            *(f"factor {table.name}" for table in found.tables if not table.variable and table.change == change),
         ]
         for line in lines:
             say(f"{sign} {printable(line)}", color)
@@ -36,11 +32,7 @@ def print_difference(found: Difference) -> None:
             [
                 cell_name(cell.variable, cell.states),
                 *("" if value is None else repr(value) for value in (cell.old, cell.new)),
-                "added"
-                if cell.old is None
-                else "removed"
-                if cell.new is None
-                else f"{cell.new - cell.old:+.3g}",
+                "added" if cell.old is None else "removed" if cell.new is None else f"{cell.new - cell.old:+.3g}",
             ]
             for cell in found.cells
         ]

@@ -29,18 +29,14 @@ class EvidenceOptions:
     """The three ways to give evidence, which add up."""
 
     hard: Annotated[
-        list[str] | None,
-        typer.Option("--evidence", "-e", metavar="VAR=STATE", help="An observation. Repeatable."),
+        list[str] | None, typer.Option("--evidence", "-e", metavar="VAR=STATE", help="An observation. Repeatable.")
     ] = None
     soft: Annotated[
         list[str] | None,
-        typer.Option(
-            metavar="VAR=STATE:L,...", help="A likelihood for every state of a variable. Repeatable."
-        ),
+        typer.Option(metavar="VAR=STATE:L,...", help="A likelihood for every state of a variable. Repeatable."),
     ] = None
     evidence_file: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="A JSON object, lines of VAR=STATE, or a UAI .evid file."),
+        Path | None, typer.Option(metavar="FILE", help="A JSON object, lines of VAR=STATE, or a UAI .evid file.")
     ] = None
 
     @property
@@ -65,9 +61,7 @@ def _split(text: str, source: Source) -> Finding:
         signs = islice(re.finditer("=", text), MAX_SIGNS)
         places = [sign.start() for sign in signs if loose(text[: sign.start()]) in known]
         if len(places) > 1:
-            raise InvalidQueryError(
-                f"{text!r} could be about two variables. Give it in a JSON --evidence-file."
-            )
+            raise InvalidQueryError(f"{text!r} could be about two variables. Give it in a JSON --evidence-file.")
         if places:
             name, state = text[: places[0]], text[places[0] + 1 :]
     return name, state

@@ -31,8 +31,7 @@ def commit(
     message: Message = "",
     author: Author = None,
     expect: Annotated[
-        int | None,
-        typer.Option(min=0, metavar="N", help="Fail unless N is the newest version; 0 for a new name."),
+        int | None, typer.Option(min=0, metavar="N", help="Fail unless N is the newest version; 0 for a new name.")
     ] = None,
     format: Format = None,
     encoding: Encoding = None,
@@ -85,16 +84,12 @@ def models(
 
 
 def log(
-    ref: Annotated[
-        str, typer.Argument(metavar="REF", help="NAME or NAME@3 for versions; NAME@ALIAS for its moves.")
-    ],
+    ref: Annotated[str, typer.Argument(metavar="REF", help="NAME or NAME@3 for versions; NAME@ALIAS for its moves.")],
     variable: Annotated[
         str | None, typer.Argument(metavar="VARIABLE", help="Only the versions that changed this variable.")
     ] = None,
     aliases: Annotated[bool, typer.Option("--aliases", help="List the moves of all the aliases.")] = False,
-    limit: Annotated[
-        int | None, typer.Option("--limit", "-n", min=1, metavar="N", help="The newest N only.")
-    ] = None,
+    limit: Annotated[int | None, typer.Option("--limit", "-n", min=1, metavar="N", help="The newest N only.")] = None,
     as_of: AsOf = None,
     json: Json = False,
 ) -> None:
@@ -146,8 +141,7 @@ def diff(
 
     has_history = not (is_file(a) and is_file(b))
     old, new = (
-        Source(side, None if is_file(side) and has_history else as_of, format, encoding).load()
-        for side in (a, b)
+        Source(side, None if is_file(side) and has_history else as_of, format, encoding).load() for side in (a, b)
     )
     if json:
         print_json(difference(old, new, limit))
@@ -186,12 +180,9 @@ def alias(
     message: Message = "",
     author: Author = None,
     expect: Annotated[
-        int | None,
-        typer.Option(min=0, metavar="N", help="Fail unless the alias is at version N; 0 for a new one."),
+        int | None, typer.Option(min=0, metavar="N", help="Fail unless the alias is at version N; 0 for a new one.")
     ] = None,
-    remove: Annotated[
-        bool, typer.Option("--remove", help="Make the alias mean nothing from now on.")
-    ] = False,
+    remove: Annotated[bool, typer.Option("--remove", help="Make the alias mean nothing from now on.")] = False,
     json: Json = False,
 ) -> None:
     """Point NAME@ALIAS at a version. Every move stays on record, so rolling back is one more move."""

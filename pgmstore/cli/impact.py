@@ -77,9 +77,7 @@ def _present(result: ImpactResult, on_cases: bool) -> None:
             rows = [[*_change(one.largest), one.mean_shift, one.flips, one.compared] for one in moved]
             print_table([*header, "mean shift", "flips", "cases"], rows)
         else:
-            print_table(
-                [*header, "most likely"], [[*_change(one.largest), _flip(one.largest)] for one in moved]
-            )
+            print_table([*header, "most likely"], [[*_change(one.largest), _flip(one.largest)] for one in moved])
     if on_cases:
         _present_cases(result)
 

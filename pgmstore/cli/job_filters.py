@@ -13,12 +13,8 @@ Versions = Annotated[
     str | None, typer.Option(metavar="RANGE", help="Only the jobs on these versions, such as 12..14 or 12..")
 ]
 Tag = Annotated[str | None, typer.Option(metavar="TEXT", help="Only the jobs with this tag.")]
-Since = Annotated[
-    datetime | None, typer.Option(parser=parse_time, metavar="TIME", help="Submitted at or after this.")
-]
-Until = Annotated[
-    datetime | None, typer.Option(parser=parse_end_time, metavar="TIME", help="Submitted by this.")
-]
+Since = Annotated[datetime | None, typer.Option(parser=parse_time, metavar="TIME", help="Submitted at or after this.")]
+Until = Annotated[datetime | None, typer.Option(parser=parse_end_time, metavar="TIME", help="Submitted by this.")]
 
 
 def parse_versions(text: str | None) -> tuple[int, int] | None:

@@ -32,8 +32,7 @@ def list_jobs(
     ] = None,
     versions: Versions = None,
     state: Annotated[
-        str | None,
-        typer.Option("--state", metavar="STATE", help="queued, running, succeeded, failed or cancelled."),
+        str | None, typer.Option("--state", metavar="STATE", help="queued, running, succeeded, failed or cancelled.")
     ] = None,
     author: Annotated[str | None, typer.Option(metavar="WHO", help="Only this author's.")] = None,
     tag: Tag = None,

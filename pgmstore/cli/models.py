@@ -34,19 +34,14 @@ def show(
 def export(
     model: Model,
     file: Annotated[
-        Path,
-        typer.Argument(
-            metavar="FILE", help="A model file, or .csv, .tsv or .parquet for a row per table cell."
-        ),
+        Path, typer.Argument(metavar="FILE", help="A model file, or .csv, .tsv or .parquet for a row per table cell.")
     ],
     format: Annotated[
-        str | None,
-        typer.Option("--format", metavar="NAME", help="FILE's model format, if not its extension's."),
+        str | None, typer.Option("--format", metavar="NAME", help="FILE's model format, if not its extension's.")
     ] = None,
     as_of: AsOf = None,
     input_format: Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help="MODEL's format, if it is a file and not its extension's."),
+        str | None, typer.Option(metavar="NAME", help="MODEL's format, if it is a file and not its extension's.")
     ] = None,
     encoding: Encoding = None,
     json: Json = False,
@@ -74,9 +69,7 @@ def draw(
         str, typer.Option(metavar="NAME", help="model, moral, triangulation, or tree (the junction tree).")
     ] = "model",
     evidence: EvidenceOptions,
-    posteriors: Annotated[
-        bool, typer.Option("--posteriors", help="Draw bars even without evidence.")
-    ] = False,
+    posteriors: Annotated[bool, typer.Option("--posteriors", help="Draw bars even without evidence.")] = False,
     around: Annotated[
         list[str] | None,
         typer.Option(metavar="VAR", help="Draw only this variable and its Markov blanket. Repeatable."),
@@ -101,21 +94,13 @@ def draw(
 def _show_model(name: str, model: Network, json: bool) -> None:
     title, comment = model.annotations.title, model.annotations.comment
     if json:
-        about = {
-            "model": name,
-            "kind": model.kind,
-            "digest": model.digest,
-            "title": title,
-            "comment": comment,
-        }
+        about = {"model": name, "kind": model.kind, "digest": model.digest, "title": title, "comment": comment}
         print_json(about | {"variables": model.variables, "edges": model.edges})
         return
     say(f"{printable(name)}: {describe(model)}", bold=True)
     say("\n".join(filter(None, [printable(title), comment, f"Digest {model.digest}"])) + "\n")
     header, *rows = model.rows()
-    print_table(
-        list(map(str, header)), ([name, _shortened(str(states)), links] for name, states, links in rows)
-    )
+    print_table(list(map(str, header)), ([name, _shortened(str(states)), links] for name, states, links in rows))
 
 
 def _show_variable(name: str, model: Network, variable: str, json: bool) -> None:

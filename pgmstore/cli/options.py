@@ -70,8 +70,7 @@ AsOf = Annotated[
     ),
 ]
 Format = Annotated[
-    str | None,
-    typer.Option("--format", metavar="NAME", help="The model file's format, if not its extension's."),
+    str | None, typer.Option("--format", metavar="NAME", help="The model file's format, if not its extension's.")
 ]
 Encoding = Annotated[str | None, typer.Option(metavar="NAME", help="The file's encoding, if not UTF-8.")]
 Author = Annotated[str | None, typer.Option(metavar="WHO", help="Who to record as the author.")]
@@ -81,12 +80,10 @@ Memory = Annotated[
     int | None, typer.Option(parser=parse_bytes, metavar="SIZE", help="The memory limit, such as 512M or 8G.")
 ]
 TimeLimit = Annotated[
-    float | None,
-    typer.Option(parser=parse_seconds, metavar="DURATION", help="The time limit, such as 30s or 5m."),
+    float | None, typer.Option(parser=parse_seconds, metavar="DURATION", help="The time limit, such as 30s or 5m.")
 ]
 Timeout = Annotated[
-    float | None,
-    typer.Option(parser=parse_seconds, metavar="DURATION", help="Stop waiting, but leave the job be."),
+    float | None, typer.Option(parser=parse_seconds, metavar="DURATION", help="Stop waiting, but leave the job be.")
 ]
 
 
@@ -102,9 +99,7 @@ def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def gather(**values: Any) -> None:
         for name, group in groups.items():
-            values[name] = group(
-                **{field.name: values.pop(field.name) for field in dataclasses.fields(group)}
-            )
+            values[name] = group(**{field.name: values.pop(field.name) for field in dataclasses.fields(group)})
         command(**values)
 
     first, *others = (

@@ -53,8 +53,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], right: 
     table = [[_cell(cell) for cell in row] for row in ([header, *body] if header else body)]
     widths = [max(map(_width, column)) for column in zip(*table, strict=True)]
     lines = [
-        "  ".join(_pad(cell, widths[place], place in right) for place, cell in enumerate(row)).rstrip()
-        for row in table
+        "  ".join(_pad(cell, widths[place], place in right) for place, cell in enumerate(row)).rstrip() for row in table
     ]
     if header:
         typer.secho(lines.pop(0), bold=True)
@@ -103,7 +102,5 @@ def _width(text: str) -> int:
     if text.isascii():
         return len(text)
     return sum(
-        2 if unicodedata.east_asian_width(letter) in "WF" else 1
-        for letter in text
-        if not unicodedata.combining(letter)
+        2 if unicodedata.east_asian_width(letter) in "WF" else 1 for letter in text if not unicodedata.combining(letter)
     )

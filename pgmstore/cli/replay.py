@@ -22,14 +22,11 @@ def replay(
     ] = None,
     versions: Versions = None,
     against: Annotated[
-        str | None,
-        typer.Option(metavar="MODEL", help="The model whose answers are right: a reference or a file."),
+        str | None, typer.Option(metavar="MODEL", help="The model whose answers are right: a reference or a file.")
     ] = None,
     output: Annotated[
         Path | None,
-        typer.Option(
-            "--output", "-o", metavar="FILE", help="Write a row per answer: .csv, .tsv or .parquet."
-        ),
+        typer.Option("--output", "-o", metavar="FILE", help="Write a row per answer: .csv, .tsv or .parquet."),
     ] = None,
     tag: Tag = None,
     since: Since = None,
@@ -53,9 +50,7 @@ def replay(
     numbers = parse_versions(versions)
     name, network = Source(against, as_of).open()
     with open_store() as store:
-        review = store.replay_answers(
-            model, network, output, versions=numbers, tag=tag, since=since, until=until
-        )
+        review = store.replay_answers(model, network, output, versions=numbers, tag=tag, since=since, until=until)
     print_json(review) if json else _print_review(review, name, output)
     note_if_pruned(review.complete_since)
 

@@ -44,10 +44,7 @@ def _joint(joint: Factor) -> None:
     _, *rows = joint.rows()
     print_table(
         [*joint.variables, "probability", ""],
-        (
-            [*row[:-1], _share(share), bar(share)]
-            for row, share in zip(rows, joint.cells.tolist(), strict=True)
-        ),
+        ([*row[:-1], _share(share), bar(share)] for row, share in zip(rows, joint.cells.tolist(), strict=True)),
         right=[len(joint.variables)],
     )
 

@@ -39,9 +39,9 @@ class Request(Source):
 
     memory: Memory = None
     time_limit: TimeLimit = None
-    estimate: Annotated[
-        bool, typer.Option("--estimate", help="Print the memory and time needed, and run nothing.")
-    ] = False
+    estimate: Annotated[bool, typer.Option("--estimate", help="Print the memory and time needed, and run nothing.")] = (
+        False
+    )
     detach: Annotated[bool, typer.Option("--detach", help="Print the job's id, and do not wait.")] = False
     timeout: Timeout = None
     author: Author = None

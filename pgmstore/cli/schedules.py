@@ -52,34 +52,22 @@ def add(
     model: Annotated[str, typer.Argument(metavar="MODEL", help="A reference, resolved at each run.")],
     targets: Targets = None,
     *,
-    cron: Annotated[
-        str, typer.Option(metavar="EXPR", help="Minute, hour, day, month, weekday: '30 2 * * *'.")
-    ],
+    cron: Annotated[str, typer.Option(metavar="EXPR", help="Minute, hour, day, month, weekday: '30 2 * * *'.")],
     timezone: Annotated[str, typer.Option(metavar="TZ", help="Such as Europe/Berlin.")] = "UTC",
-    cases: Annotated[
-        str | None, typer.Option(metavar="NAME", help="A case set, resolved at each run.")
-    ] = None,
+    cases: Annotated[str | None, typer.Option(metavar="NAME", help="A case set, resolved at each run.")] = None,
     source: SourceName = None,
     sql: SqlText = None,
     options: BulkOptions,
     output: Annotated[
         str | None,
         typer.Option(
-            "--output",
-            "-o",
-            metavar="FILE",
-            help="Each run's file. It may have {date}, {time}, {name}, {version}.",
+            "--output", "-o", metavar="FILE", help="Each run's file. It may have {date}, {time}, {name}, {version}."
         ),
     ] = None,
     max_errors: Annotated[
-        float,
-        typer.Option(
-            parser=_parse_share, metavar="SHARE", help="Fail a run if more of its rows have errors."
-        ),
+        float, typer.Option(parser=_parse_share, metavar="SHARE", help="Fail a run if more of its rows have errors.")
     ] = "1%",  # type: ignore[assignment]
-    keep_runs: Annotated[
-        int, typer.Option(metavar="N", help="Keep the cases and answers of so many runs.")
-    ] = 30,
+    keep_runs: Annotated[int, typer.Option(metavar="N", help="Keep the cases and answers of so many runs.")] = 30,
     memory: Memory = None,
     time_limit: TimeLimit = None,
     author: Author = None,
@@ -127,9 +115,7 @@ def list_schedules(json: Json = False) -> None:
         every = store.schedules()
         last = [next(iter(store.schedule_runs(one.name, limit=1)), None) for one in every]
     if json:
-        print_json(
-            [msgspec.structs.asdict(one) | {"last_run": run} for one, run in zip(every, last, strict=True)]
-        )
+        print_json([msgspec.structs.asdict(one) | {"last_run": run} for one, run in zip(every, last, strict=True)])
     elif not every:
         say("There are no schedules. Add one with `pgmstore schedule add`.")
     else:
@@ -197,9 +183,7 @@ def result(
 @schedule.command("run")
 def run_now(
     name: Name,
-    detach: Annotated[
-        bool, typer.Option("--detach", help="Leave it to the workers, and do not wait.")
-    ] = False,
+    detach: Annotated[bool, typer.Option("--detach", help="Leave it to the workers, and do not wait.")] = False,
     json: Json = False,
 ) -> None:
     """Make one run now, outside the timetable."""

@@ -31,9 +31,7 @@ def serve(
     max_body: Annotated[int | None, _size("The largest JSON body. 16M by default.")] = None,
     max_upload: Annotated[int | None, _size("The largest model or case file. 256M by default.")] = None,
     max_batch: Annotated[int | None, _count("The most jobs in one request. 1,000 by default.")] = None,
-    max_queued: Annotated[
-        int | None, _count("The most jobs that a token has queued. 10,000 by default.")
-    ] = None,
+    max_queued: Annotated[int | None, _count("The most jobs that a token has queued. 10,000 by default.")] = None,
     max_memory: Annotated[int | None, _size("The most memory that a job may take. 4G by default.")] = None,
     access_log: Annotated[bool, typer.Option("--access-log", help="Log a line for each request.")] = False,
     json: Json = False,
@@ -42,13 +40,7 @@ def serve(
     from pgmstore.web.limits import Limits
     from pgmstore.web.server import Server, listen, url_of
 
-    given = {
-        "body": max_body,
-        "upload": max_upload,
-        "batch": max_batch,
-        "queued": max_queued,
-        "memory": max_memory,
-    }
+    given = {"body": max_body, "upload": max_upload, "batch": max_batch, "queued": max_queued, "memory": max_memory}
     if 0 in given.values():
         raise typer.BadParameter("A limit must be more than 0.")
     limits = Limits(**{name: value for name, value in given.items() if value is not None})
@@ -74,16 +66,11 @@ def serve(
 def create(
     name: Name,
     role: Annotated[
-        str,
-        typer.Option(
-            "--role", metavar="ROLE", help="read, submit, write or admin. Each includes those before."
-        ),
+        str, typer.Option("--role", metavar="ROLE", help="read, submit, write or admin. Each includes those before.")
     ],
     expires: Annotated[
         float | None,
-        typer.Option(
-            parser=parse_seconds, metavar="DURATION", help="Its life, such as 90d. By default no end."
-        ),
+        typer.Option(parser=parse_seconds, metavar="DURATION", help="Its life, such as 90d. By default no end."),
     ] = None,
     replace: Annotated[bool, typer.Option("--replace", help="Revoke the token that has this name.")] = False,
     json: Json = False,
@@ -108,14 +95,7 @@ def list_tokens(json: Json = False) -> None:
     if not tokens:
         return say("There are no tokens. Make one with `pgmstore token create NAME --role ROLE`.")
     rows = [
-        (
-            each.name,
-            each.role,
-            "yes" if each.valid else "no",
-            each.created_at,
-            each.expires_at,
-            each.revoked_at,
-        )
+        (each.name, each.role, "yes" if each.valid else "no", each.created_at, each.expires_at, each.revoked_at)
         for each in tokens
     ]
     return print_table(("name", "role", "valid", "created", "expires", "revoked"), rows)

@@ -50,12 +50,9 @@ def triangulate(
     request: Request,
     heuristic: Annotated[str, typer.Option(metavar="NAME", help=f"{', '.join(HEURISTIC_NAMES)}.")] = "best",
     order: Annotated[
-        list[str] | None,
-        typer.Option(metavar="VAR,...", help="Your own order of elimination, of every variable."),
+        list[str] | None, typer.Option(metavar="VAR,...", help="Your own order of elimination, of every variable.")
     ] = None,
-    compare: Annotated[
-        bool, typer.Option("--compare", help="Try every heuristic, and print a table.")
-    ] = False,
+    compare: Annotated[bool, typer.Option("--compare", help="Try every heuristic, and print a table.")] = False,
 ) -> None:
     """Make the graph chordal, and print its junction tree."""
     if not compare:
@@ -87,8 +84,7 @@ def convert(
         Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write the new model to this file.")
     ] = None,
     commit: Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help="Store the new model, with its source and job on record."),
+        str | None, typer.Option(metavar="NAME", help="Store the new model, with its source and job on record.")
     ] = None,
     message: Message = "",
 ) -> None:

@@ -25,8 +25,7 @@ class _JsonLines(logging.Formatter):
 
 def worker(
     concurrency: Annotated[
-        int | None,
-        typer.Option(min=1, max=1024, metavar="N", help="The number of processes. One per core by default."),
+        int | None, typer.Option(min=1, max=1024, metavar="N", help="The number of processes. One per core by default.")
     ] = None,
     json: Annotated[bool, typer.Option("--json", help="Log JSON only, not just the line per job.")] = False,
 ) -> None:

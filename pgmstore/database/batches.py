@@ -36,9 +36,7 @@ def _given_on_postgresql(table: _Given, compiler: SQLCompiler, **options: Any) -
 @compiles(_Given)
 def _given_on_sqlite(table: _Given, compiler: SQLCompiler, **options: Any) -> str:
     quote = compiler.preparer.quote
-    columns = ", ".join(
-        f"json_extract(value, '$.{column.name}') AS {quote(column.name)}" for column in table.c
-    )
+    columns = ", ".join(f"json_extract(value, '$.{column.name}') AS {quote(column.name)}" for column in table.c)
     return f"(SELECT {columns} FROM json_each({table.parameter(compiler)})) AS {table.name}"
 
 
@@ -63,9 +61,7 @@ def given(like: sa.Table, *names: str) -> sa.TableClause:
     return _Given("given", *(sa.column(name, like.c[name].type) for name in names))
 
 
-def insert_given(
-    table: sa.Table, rows: sa.FromClause, dialect: str = "", where: Any = _ALWAYS, **fixed: Any
-) -> Any:
+def insert_given(table: sa.Table, rows: sa.FromClause, dialect: str = "", where: Any = _ALWAYS, **fixed: Any) -> Any:
     """An INSERT of those rows, with the `fixed` values in each. With a dialect it has `on_conflict_...`."""
     insert = upsert(dialect, table) if dialect else table.insert()
     select = sa.select(*rows.c, *fixed.values()).where(where)

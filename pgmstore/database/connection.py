@@ -58,16 +58,12 @@ class Database:
     def write(self) -> AbstractContextManager[Connection]:
         """A transaction that commits when the block ends. On SQLite it has the only write lock throughout."""
         self._check(create=True)
-        return self._transaction(
-            "BEGIN IMMEDIATE" if self.is_sqlite else "BEGIN ISOLATION LEVEL READ COMMITTED"
-        )
+        return self._transaction("BEGIN IMMEDIATE" if self.is_sqlite else "BEGIN ISOLATION LEVEL READ COMMITTED")
 
     def read(self) -> AbstractContextManager[Connection]:
         """A transaction that sees the database as it was at one instant."""
         self._check(create=False)
-        return self._transaction(
-            "BEGIN" if self.is_sqlite else "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
-        )
+        return self._transaction("BEGIN" if self.is_sqlite else "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
 
     def fetch(self, statement: Prepared, /, **parameters: Any) -> list[Any]:
         """The rows of one SELECT, outside any transaction: the quickest way to read."""
@@ -112,10 +108,7 @@ class Database:
         """A transaction in which to change the schema, for one thread of one process at a time."""
         if not self.is_sqlite:
             lock = f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})"
-            with (
-                revisions.alembic_lock,
-                self._transaction("BEGIN ISOLATION LEVEL READ COMMITTED", lock) as connection,
-            ):
+            with revisions.alembic_lock, self._transaction("BEGIN ISOLATION LEVEL READ COMMITTED", lock) as connection:
                 yield connection
             return
         # Alembic changes an SQLite table by copying it and dropping the original, which must not cascade.

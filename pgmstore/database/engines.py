@@ -86,9 +86,7 @@ def _configure_postgresql(connection: Any, record: object) -> None:
     A plan is kept until the next ANALYZE, and by then a burst of jobs may have made an empty table large.
     A scan that was cheapest at first, even in a foreign key's check, would make the burst quadratic.
     """
-    connection.execute(
-        "SET enable_seqscan = off; SET enable_bitmapscan = off; SET random_page_cost = 1; SET jit = off"
-    )
+    connection.execute("SET enable_seqscan = off; SET enable_bitmapscan = off; SET random_page_cost = 1; SET jit = off")
 
 
 def _configure_sqlite(connection: sqlite3.Connection, record: object) -> None:

@@ -70,10 +70,7 @@ def use_write_ahead_log(connection: Connection) -> None:
             connection.exec_driver_sql("PRAGMA journal_mode = WAL").close()
             return
         except exc.OperationalError as error:
-            if (
-                getattr(error.orig, "sqlite_errorcode", 0) != sqlite3.SQLITE_BUSY
-                or time.monotonic() > deadline
-            ):
+            if getattr(error.orig, "sqlite_errorcode", 0) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
                 raise
             time.sleep(0.01)
 
@@ -81,18 +78,12 @@ def use_write_ahead_log(connection: Connection) -> None:
 def check_foreign_keys(connection: Connection) -> None:
     """Refuse a migration that has left rows of ours pointing nowhere on SQLite."""
     for name in inspect(connection).get_table_names():
-        if (
-            name.startswith("pgm_")
-            and connection.exec_driver_sql(f'PRAGMA foreign_key_check("{name}")').first()
-        ):
-            raise UnavailableError(
-                f"The migration was undone: rows of {name} refer to rows that do not exist."
-            )
+        if name.startswith("pgm_") and connection.exec_driver_sql(f'PRAGMA foreign_key_check("{name}")').first():
+            raise UnavailableError(f"The migration was undone: rows of {name} refer to rows that do not exist.")
 
 
 def _require_known(revision: str) -> None:
     if revision not in known():
         raise UnavailableError(
-            f"The database's schema (revision {revision}) is newer than this pgmstore's ({head()}). "
-            "Upgrade pgmstore."
+            f"The database's schema (revision {revision}) is newer than this pgmstore's ({head()}). Upgrade pgmstore."
         )

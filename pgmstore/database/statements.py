@@ -6,17 +6,7 @@ from importlib import import_module
 from typing import Any, Final, NamedTuple, Protocol
 
 import msgspec
-from sqlalchemy import (
-    ColumnElement,
-    Connection,
-    Dialect,
-    Float,
-    Table,
-    Text,
-    TypeDecorator,
-    bindparam,
-    select,
-)
+from sqlalchemy import ColumnElement, Connection, Dialect, Float, Table, Text, TypeDecorator, bindparam, select
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
@@ -103,9 +93,7 @@ def _json_array_on_sqlite(element: _JsonArray, compiler: SQLCompiler, **options:
     return f"(SELECT json_group_array(item) FROM {compiler.process(element.clauses, **options)})"
 
 
-def json_array(
-    column: ColumnElement[Any], where: ColumnElement[bool], order: ColumnElement[Any]
-) -> ColumnElement[str]:
+def json_array(column: ColumnElement[Any], where: ColumnElement[bool], order: ColumnElement[Any]) -> ColumnElement[str]:
     """A column of other rows as one JSON array, which is read much faster than the rows themselves."""
     return _JsonArray(select(column.label("item")).where(where).order_by(order).scalar_subquery())
 
@@ -182,9 +170,7 @@ class Prepared:
         compiled = self.statement.compile(dialect=dialect)
         self._returns_rows = len(self.statement.exported_columns) > 0
         binds = {name: bind for bind, name in compiled.bind_names.items()}
-        encoders = {
-            name: bind.type.dialect_impl(dialect).bind_processor(dialect) for name, bind in binds.items()
-        }
+        encoders = {name: bind.type.dialect_impl(dialect).bind_processor(dialect) for name, bind in binds.items()}
         decoders = [
             None
             if isinstance(column.type, Float)

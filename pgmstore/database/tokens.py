@@ -94,9 +94,7 @@ def create(database: Database, name: str, role: Role, seconds: float | None, rep
     secret = f"pgm_{secrets.token_urlsafe(32)}"
     expiry = None if seconds is None else now(seconds)
     with database.write() as connection:
-        revoked = connection.execute(
-            _revoking(name) if replace else _revoking(name).where(~_IS_VALID)
-        ).rowcount
+        revoked = connection.execute(_revoking(name) if replace else _revoking(name).where(~_IS_VALID)).rowcount
         insert = insert_new(connection, tokens).values(
             digest=_digest(secret), name=name, role=role, created_at=now(), expires_at=expiry
         )

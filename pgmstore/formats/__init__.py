@@ -93,9 +93,7 @@ def choose_format(name: str, format: str | None = None) -> str:
             return key
     if format:
         raise InvalidModelError(f"{format!r} is not a model format. {suggest(format, FORMATS)}")
-    raise InvalidModelError(
-        f"The name {name!r} does not tell the format, so pass --format. {suggest(wanted, FORMATS)}"
-    )
+    raise InvalidModelError(f"The name {name!r} does not tell the format, so pass --format. {suggest(wanted, FORMATS)}")
 
 
 def _located(error: InvalidModelError, name: str) -> str:

@@ -24,9 +24,7 @@ _IN_PARENTHESES = rf'(?:[^()"]++|{_STRING})*+'
 # A property runs to its semicolon or, where that was forgotten, to the line on which something else begins.
 _FREE_TEXT = r'(?:[^;"\n]++|"[^"\n]*+"|"|\n\s*+(?!property\b|type\s+discrete|table\b|default\b|[(}]))*+'
 _PROPERTY = rf"property\b(?P<property>{_FREE_TEXT});?"
-_TYPE = (
-    rf"type\s++discrete\s*+(?:\[\s*+(?P<count>\d{{1,9}})\s*+\])?[\s=]*+\{{(?P<states>{_IN_BRACES})\}}\s*+;?"
-)
+_TYPE = rf"type\s++discrete\s*+(?:\[\s*+(?P<count>\d{{1,9}})\s*+\])?[\s=]*+\{{(?P<states>{_IN_BRACES})\}}\s*+;?"
 _NUMBERS = rf"(?P<rows>(?:\({_IN_PARENTHESES}\)[^;]*+;\s*+)++)|table\b(?P<table>[^;}}]*+);?"
 
 _COMMENT = re.compile(rf"{_STRING}|\bproperty\s{_FREE_TEXT}|(?P<comment>//[^\n]*+|/\*(?s:.*?)(?:\*/|\Z))")

@@ -40,9 +40,7 @@ class Draft:
         self._states[name] = own
         self._places[name] = place
 
-    def add_note(
-        self, name: str, label: str = "", comment: str = "", position: Sequence[float] | None = None
-    ) -> None:
+    def add_note(self, name: str, label: str = "", comment: str = "", position: Sequence[float] | None = None) -> None:
         """A label that only repeats the name is dropped, and so is a position that is no point."""
         label = "" if label == name else label
         is_point = position is not None and len(position) == 2 and all(map(math.isfinite, position))

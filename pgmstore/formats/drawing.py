@@ -82,10 +82,7 @@ def model_picture(
 
 
 def tree_picture(
-    model: Network,
-    cliques: Sequence[Sequence[str]],
-    tree: Sequence[tuple[int, int]],
-    around: Collection[str] = (),
+    model: Network, cliques: Sequence[Sequence[str]], tree: Sequence[tuple[int, int]], around: Collection[str] = ()
 ) -> Picture:
     """A junction tree: each clique with its number of cells, and on each edge what its ends share.
 
@@ -137,9 +134,7 @@ def _require_drawable(nodes: int, edges: int) -> None:
 
 def _springs(edges: Collection[Edge]) -> str:
     """The settings of a spring layout. Where there are few edges, they bend around the nodes."""
-    return 'layout=neato mode=sgd overlap=vpsc sep="+12" pack=20' + (
-        " splines=true" if len(edges) <= 150 else ""
-    )
+    return 'layout=neato mode=sgd overlap=vpsc sep="+12" pack=20' + (" splines=true" if len(edges) <= 150 else "")
 
 
 def _layers(edges: Collection[tuple[object, object]], widest: int = MAX_LAYER) -> str:

@@ -57,9 +57,7 @@ def _bar(share: float, observed: bool) -> str:
     filled = round(share * BAR_WIDTH)
     parts = [(filled, OBSERVED_BAR if observed else BAR), (BAR_WIDTH - filled, TRACK)]
     cells = "".join(
-        f'<td fixedsize="true" width="{width}" height="9" bgcolor="{color}"></td>'
-        for width, color in parts
-        if width
+        f'<td fixedsize="true" width="{width}" height="9" bgcolor="{color}"></td>' for width, color in parts if width
     )
     size = f'cellpadding="0" fixedsize="true" width="{BAR_WIDTH}" height="9"'
     return f"<{_PLAIN_TABLE} {size}><tr>{cells}</tr></table>"

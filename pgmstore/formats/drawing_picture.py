@@ -52,9 +52,7 @@ class Picture:
 def picture_format(path: str | os.PathLike[str]) -> str:
     """The format that the extension stands for."""
     if (extension := Path(path).suffix.lower()) not in EXTENSIONS:
-        raise InvalidQueryError(
-            f"A picture's name must end in one of {', '.join(EXTENSIONS)}: {str(path)!r}."
-        )
+        raise InvalidQueryError(f"A picture's name must end in one of {', '.join(EXTENSIONS)}: {str(path)!r}.")
     return EXTENSIONS[extension]
 
 

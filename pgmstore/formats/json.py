@@ -83,9 +83,7 @@ def from_json(value: Any) -> Network:
     tally.add("tables", len(document.tables))
     variables = Variables.declare({variable.name: variable.states for variable in document.variables})
     if len(variables) < len(document.variables):
-        raise InvalidModelError(
-            f"The variable {repeated(v.name for v in document.variables)!r} is declared twice."
-        )
+        raise InvalidModelError(f"The variable {repeated(v.name for v in document.variables)!r} is declared twice.")
     notes = {v.name: Note(v.label, v.comment, v.position) for v in document.variables}
     annotations = Annotations(document.title, document.comment, notes)
     scopes = [_scope(table, number, variables, tally) for number, table in enumerate(document.tables)]
@@ -116,9 +114,7 @@ def serialize(model: Network) -> str:
     def spell(value: Any) -> str:
         if isinstance(value, list) and value:
             return "[\n" + ",\n".join(f"    {spell(item)}" for item in value) + "\n  ]"
-        return (
-            msgspec.json.format(msgspec.json.encode(value), indent=0).decode().replace(UNDECODED, "\\ufffd")
-        )
+        return msgspec.json.format(msgspec.json.encode(value), indent=0).decode().replace(UNDECODED, "\\ufffd")
 
     return "{\n" + ",\n".join(f'  "{key}": {spell(value)}' for key, value in to_json(model).items()) + "\n}\n"
 
@@ -132,9 +128,7 @@ def _scope(table: _Table, number: int, variables: Variables, tally: Tally) -> Va
     owner = f"Table {number}, on {table.scope[:20]},"
     for name in table.scope:
         if name not in variables:
-            raise InvalidModelError(
-                f"{owner} names {name!r}, which is not a variable. {suggest(name, variables)}"
-            )
+            raise InvalidModelError(f"{owner} names {name!r}, which is not a variable. {suggest(name, variables)}")
     scope = variables.select(table.scope)
     if len(scope) < len(table.scope):
         raise InvalidModelError(f"{owner} lists {repeated(table.scope)!r} twice.")
@@ -158,7 +152,5 @@ def _bayesian(cpds: list[TabularCPD], variables: Variables, annotations: Annotat
     states = {cpd.variable: cpd.states for cpd in cpds}
     for name, own in variables.items():
         if states.get(name) != own:
-            raise InvalidModelError(
-                f"The variable {name!r} has no table that begins with it and its own states."
-            )
+            raise InvalidModelError(f"The variable {name!r} has no table that begins with it and its own states.")
     return BayesianNetwork(sorted(cpds, key=lambda cpd: variables.positions[cpd.variable]), annotations)

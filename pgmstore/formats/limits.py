@@ -34,15 +34,11 @@ class Tally:
         for size in sizes:
             cells *= size
             if cells > room:
-                raise InvalidModelError(
-                    f"{owner} takes the model past the limit of {LIMITS['cells']:,} cells."
-                )
+                raise InvalidModelError(f"{owner} takes the model past the limit of {LIMITS['cells']:,} cells.")
         self._counts["cells"] += cells
         return cells
 
 
 def require_size(size: int) -> None:
     if size > MAX_BYTES:
-        raise InvalidModelError(
-            f"The file is larger than the limit of {MAX_BYTES // 2**20} MiB, uncompressed."
-        )
+        raise InvalidModelError(f"The file is larger than the limit of {MAX_BYTES // 2**20} MiB, uncompressed.")

@@ -173,9 +173,7 @@ def serialize(model: BayesianNetwork) -> str:
     lines += [*_note_lines(Note(annotations.title, annotations.comment)), "}"]
     for name, states in model.variables.items():
         if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_.]*", name):
-            raise unwritable(
-                name, "Hugin NET", "its names are ASCII letters, '_' and then also digits and '.'"
-            )
+            raise unwritable(name, "Hugin NET", "its names are ASCII letters, '_' and then also digits and '.'")
         for state in states:
             if state != state.strip() or UNDECODED in state:
                 raise unwritable(state, "Hugin NET", "its states have no U+FFFD and no space at either end")
@@ -204,7 +202,5 @@ def _nested(model: BayesianNetwork, cpd: TabularCPD) -> str:
     groups = [f"({row})" for row in format_rows(distributions(model, cpd))]
     separator = "\n" + " " * 12
     for size in reversed(cpd.parents.sizes):
-        groups = [
-            f"({separator.join(groups[start : start + size])})" for start in range(0, len(groups), size)
-        ]
+        groups = [f"({separator.join(groups[start : start + size])})" for start in range(0, len(groups), size)]
     return groups[0]

@@ -97,6 +97,4 @@ def token(pattern: str) -> re.Pattern[str]:
 
 def without_comments(text: str, pattern: re.Pattern[str]) -> str:
     """Blank out what the pattern's group `comment` matches, keeping the lines. Its other matches stay."""
-    return pattern.sub(
-        lambda match: " " + "\n" * match[0].count("\n") if match["comment"] else match[0], text
-    )
+    return pattern.sub(lambda match: " " + "\n" * match[0].count("\n") if match["comment"] else match[0], text)

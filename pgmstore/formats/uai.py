@@ -123,9 +123,7 @@ def _named(numbered: Variables, text: str) -> Variables:
             raise Malformed(f"This comment should name a variable and its states: {error}.", line) from None
         named[name] = states
     if named and tuple(map(len, named.values())) != numbered.sizes:
-        raise InvalidModelError(
-            f"The comments that begin {_NAMES_PREFIX!r} do not fit these numbers of states."
-        )
+        raise InvalidModelError(f"The comments that begin {_NAMES_PREFIX!r} do not fit these numbers of states.")
     return Variables.declare(named or numbered)
 
 
@@ -181,7 +179,5 @@ def serialize(model: Network) -> str:
     text = "\n".join([*lines, *tables, ""])
     text = _EXPONENT.sub(lambda match: np.format_float_positional(float(match[0]), trim="0"), text)
     if list(variables.items()) != list(_numbered(variables.sizes).items()):
-        text += "".join(
-            f"{_NAMES_PREFIX}{msgspec.json.encode(item).decode()}\n" for item in variables.items()
-        )
+        text += "".join(f"{_NAMES_PREFIX}{msgspec.json.encode(item).decode()}\n" for item in variables.items())
     return text

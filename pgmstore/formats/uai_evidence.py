@@ -18,9 +18,7 @@ def parse_evidence(data: bytes, variables: Variables) -> dict[str, str]:
             )
         count = words.integer("the number of observations")
         if len(words) != 2 * count:
-            raise InvalidModelError(
-                f"The file declares {count} observations, but {len(words)} numbers follow."
-            )
+            raise InvalidModelError(f"The file declares {count} observations, but {len(words)} numbers follow.")
         for _ in range(count):
             variable = words.integer("a variable's number")
             if variable >= len(names):
@@ -28,9 +26,7 @@ def parse_evidence(data: bytes, variables: Variables) -> dict[str, str]:
             name, state = names[variable], words.integer("a state's number")
             states = variables[name]
             if state >= len(states):
-                raise InvalidModelError(
-                    f"The variable {name!r} has no state {state}: the last is {len(states) - 1}."
-                )
+                raise InvalidModelError(f"The variable {name!r} has no state {state}: the last is {len(states) - 1}.")
             if evidence.setdefault(name, states[state]) != states[state]:
                 raise InvalidModelError(f"The variable {name!r} is observed in two states.")
     return evidence

@@ -77,9 +77,7 @@ def _cpt(family: Family, node: Element) -> Floats:
 def _deterministic(family: Family, node: Element) -> Floats:
     results, columns = node.one("resultingstates").text.split(), family.columns
     if len(results) != columns:
-        raise InvalidModelError(
-            f"{family.owner} has {len(results):,} resulting states, but needs {columns:,}."
-        )
+        raise InvalidModelError(f"{family.owner} has {len(results):,} resulting states, but needs {columns:,}.")
     places = {state: place for place, state in enumerate(family.states)}
     if strays := [result for result in results if result not in places]:
         raise InvalidModelError(f"{family.owner} results in {strays[0]!r}, which is not one of its states.")

@@ -73,11 +73,7 @@ def serialize(model: BayesianNetwork) -> str:
         lines += [*(f"  {tagged('PROPERTY', text)}" for text in properties), "</VARIABLE>"]
     for name, cpd in model.cpds.items():
         lines += ["<DEFINITION>", _name_line("FOR", name), *(_name_line("GIVEN", p) for p in cpd.parents)]
-        lines += [
-            "  <TABLE>",
-            *(f"    {row}" for row in format_rows(distributions(model, cpd))),
-            "  </TABLE>",
-        ]
+        lines += ["  <TABLE>", *(f"    {row}" for row in format_rows(distributions(model, cpd))), "  </TABLE>"]
         lines.append("</DEFINITION>")
     return "\n".join([*lines, "</NETWORK>", "</BIF>", ""])
 

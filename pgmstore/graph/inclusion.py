@@ -14,9 +14,7 @@ def holds_in_undirected(parents: Adjacency, neighbours: Adjacency) -> bool:
     What an elimination joins is handed to the next of those nodes to go, which keeps this linear.
     """
     position = {node: place for place, node in enumerate(parents)}
-    joined = {
-        node: {other for other in neighbours[node] if position[other] < position[node]} for node in parents
-    }
+    joined = {node: {other for other in neighbours[node] if position[other] < position[node]} for node in parents}
     for node in reversed(position):
         if not joined[node].issubset(parents[node]):
             return False

@@ -42,9 +42,7 @@ def active_trail(parents: Adjacency, children: Adjacency, statement: Independenc
 def open_path(neighbours: Adjacency, statement: Independence) -> list[str] | None:
     """A shortest path that refutes the statement in an undirected graph, or None if it is a separation."""
     given, goals = set(statement.given), set(statement.y).difference(statement.given)
-    return shortest_walk(
-        statement.x, lambda node: () if node in given else neighbours[node], goals.__contains__
-    )
+    return shortest_walk(statement.x, lambda node: () if node in given else neighbours[node], goals.__contains__)
 
 
 def minimal_separations(neighbours: Adjacency) -> Iterator[Independence]:

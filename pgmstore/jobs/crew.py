@@ -45,9 +45,7 @@ def surviving() -> Iterator[None]:
 class Crew:
     """`on_ended` is told which tasks it has ended, and `on_queued` how many it has put in the queue."""
 
-    def __init__(
-        self, hub: Hub, on_ended: Callable[[list[int]], None], on_queued: Callable[[int], None]
-    ) -> None:
+    def __init__(self, hub: Hub, on_ended: Callable[[list[int]], None], on_queued: Callable[[int], None]) -> None:
         self.name = worker_name(os.getpid())
         self.lease = lease_seconds()
         self._hub = hub
@@ -66,9 +64,7 @@ class Crew:
     def seconds_stuck(self) -> float:
         return max((batch.seconds_stuck for batch in self._batches.copy()), default=0.0)
 
-    def drain(
-        self, only: Callable[[], Collection[int]] | None = None, until: threading.Event | None = None
-    ) -> None:
+    def drain(self, only: Callable[[], Collection[int]] | None = None, until: threading.Event | None = None) -> None:
         """Run tasks until none is ready, or none of those that `only` lists.
 
         Batches grow for as long as they are quick. While a part of a large job is running, a second thread
@@ -108,9 +104,7 @@ class Crew:
     def sweep(self) -> None:
         """Queue again the tasks of workers that fell silent, and end split jobs that are out of time."""
         database, clock = self._hub.database, time.monotonic()
-        self._overdue_since = {
-            task: self._overdue_since.get(task, clock) for task in leases.overdue(database)
-        }
+        self._overdue_since = {task: self._overdue_since.get(task, clock) for task in leases.overdue(database)}
         silent = []
         for task, since in self._overdue_since.items():
             if task.state == "waiting":

@@ -35,9 +35,7 @@ class Cron:
             del fields[0]
         self._expression = " ".join(fields)
         try:
-            if (
-                len(fields) == 6 and fields[2] != "*"
-            ):  # cronsim would skip or repeat it when the clocks change
+            if len(fields) == 6 and fields[2] != "*":  # cronsim would skip or repeat it when the clocks change
                 raise CronSimError("Seconds can be given only with * for the hour")
             self.next_after(datetime.now(UTC))
         except (CronSimError, StopIteration) as error:
@@ -58,13 +56,7 @@ class Cron:
 
     def latest(self, first: datetime, time: datetime) -> datetime:
         """The last due time from `first`, which is one, up to `time`, without walking a long downtime."""
-        for span in (
-            timedelta(minutes=1),
-            timedelta(hours=1),
-            timedelta(days=1),
-            timedelta(days=31),
-            time - first,
-        ):
+        for span in (timedelta(minutes=1), timedelta(hours=1), timedelta(days=1), timedelta(days=31), time - first):
             if passed := deque(takewhile(time.__ge__, self.after(max(first, time - span))), maxlen=1):
                 return passed[0]
         return first

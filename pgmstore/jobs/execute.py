@@ -55,9 +55,7 @@ def outcome_of(error: BaseException) -> Failed | Faulted:
     if isinstance(error, PgmstoreError):
         return Failed(error)
     if isinstance(error, MemoryError):
-        return Faulted(
-            "The worker's machine ran out of memory. A lower memory limit makes pgmstore plan for less."
-        )
+        return Faulted("The worker's machine ran out of memory. A lower memory limit makes pgmstore plan for less.")
     log.error("A task raised an unexpected error.", exc_info=error)
     return Faulted(f"{type(error).__name__}: {error}")
 
@@ -90,9 +88,7 @@ def execute(hub: Hub, task: Claim, model: Network, digest: str, budget: Budget) 
 
 def _new_parts(hub: Hub, task: Claim, digest: str, parts: Sequence[Operation[Any]]) -> list[NewPart]:
     encoded = list(map(encode_operation, parts))
-    keys = [
-        result_key(digest, part.engine_revision(), text) for part, text in zip(parts, encoded, strict=True)
-    ]
+    keys = [result_key(digest, part.engine_revision(), text) for part, text in zip(parts, encoded, strict=True)]
     cached = set() if task.fresh else cached_keys(hub.database, keys)
     return [
         NewPart(position, part.kind, text.decode(), part.size(), key if key in cached else None)

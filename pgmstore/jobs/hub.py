@@ -51,8 +51,6 @@ class Hub:
         from pgmstore.jobs.watcher import Watcher
 
         waker = Waker(self.database, self.broker_url)
-        crew = Crew(
-            self, on_ended=lambda ids: watcher.look_at(ids), on_queued=lambda count: watcher.look_at([])
-        )
+        crew = Crew(self, on_ended=lambda ids: watcher.look_at(ids), on_queued=lambda count: watcher.look_at([]))
         watcher: Watcher = Watcher(self.database, crew=None if self.broker_url else crew)
         return self._by_process.setdefault(os.getpid(), _Helpers(waker, watcher, crew))

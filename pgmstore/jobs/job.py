@@ -138,9 +138,7 @@ class Job(Generic[Result]):
 
         old = self.record()
         if not (old.state in ("failed", "cancelled") or old.pruned):
-            raise ConflictError(
-                f"The job {self.id} is {old.state}. Only a failed or cancelled one can be retried."
-            )
+            raise ConflictError(f"The job {self.id} is {old.state}. Only a failed or cancelled one can be retried.")
         terms = Terms(
             author=author,
             tag=old.tag,

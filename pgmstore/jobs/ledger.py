@@ -41,11 +41,7 @@ class Ledger:
     """Each method can be called again after a failure: what is already written is not written twice."""
 
     def __init__(
-        self,
-        database: Database,
-        worker: str,
-        on_ended: Callable[[list[int]], None],
-        on_queued: Callable[[int], None],
+        self, database: Database, worker: str, on_ended: Callable[[list[int]], None], on_queued: Callable[[int], None]
     ) -> None:
         self._database = database
         self._worker = worker
@@ -90,20 +86,12 @@ class Ledger:
             return
         lines: dict[int, dict[str, Any]] = {}
         for task, outcome, seconds in entries:
-            fields = {
-                "model": f"{task.model}@{task.version}",
-                "kind": task.kind,
-                "seconds": round(seconds, 6),
-            }
+            fields = {"model": f"{task.model}@{task.version}", "kind": task.kind, "seconds": round(seconds, 6)}
             match outcome:
                 case Succeeded() if task.parent is None:
                     lines[task.id] = {"outcome": "succeeded", **fields}
                 case Failed(error):
-                    lines[task.id] = {
-                        "outcome": "failed",
-                        **fields,
-                        "cause": _storable(str(error)),
-                    }
+                    lines[task.id] = {"outcome": "failed", **fields, "cause": _storable(str(error))}
                 case Faulted(cause):
                     lines[task.id] = {"outcome": "fault", **fields, "cause": _storable(cause)}
         log_jobs(self._database, self._worker, lines)

@@ -103,14 +103,10 @@ def bulk_shifts(operation: Bulk, *sides: tuple[Network, BulkResult]) -> Iterator
             for (model, _), batch in zip(sides, (before, after), strict=True)
         )
         columns = _compared(*answers)
-        columns["row"] = (
-            np.flatnonzero(answered.to_numpy(zero_copy_only=False)) + number * size + 1
-        ).tolist()
+        columns["row"] = (np.flatnonzero(answered.to_numpy(zero_copy_only=False)) + number * size + 1).tolist()
         columns["carried"] = _carried(before, old.summary.carried_columns)
         columns["note"] = [note] * len(before)
-        for case, error in enumerate(
-            after["error"].to_pylist() if after["error"].null_count < len(after) else ()
-        ):
+        for case, error in enumerate(after["error"].to_pylist() if after["error"].null_count < len(after) else ()):
             if error:
                 _mark_unanswered(columns, case, error)
         yield columns
@@ -128,9 +124,7 @@ def _rows_of_job(hub: Hub, record: JobRecord, stored: str | None, model: Network
     try:
         operation: Operation[Any] = decode_operation(record.operation).unpack(hub.shelf)
         old = (
-            computed(hub.catalog.load(record.model))
-            if stored is None
-            else operation.load(msgspec.json.decode(stored))
+            computed(hub.catalog.load(record.model)) if stored is None else operation.load(msgspec.json.decode(stored))
         )
     except PgmstoreError as error:
         yield {"note": [f"The answer that was given cannot be recovered: {_cause(error)}"]}
@@ -176,9 +170,7 @@ def _cause(error: PgmstoreError) -> str:
 
 def _carried(batch: pa.RecordBatch, names: Sequence[str]) -> list[str]:
     """The columns that were not evidence, such as a case's id, as `id=007, site=north`."""
-    columns = [
-        [f"{name}={'' if cell is None else cell}" for cell in batch[name].to_pylist()] for name in names
-    ]
+    columns = [[f"{name}={'' if cell is None else cell}" for cell in batch[name].to_pylist()] for name in names]
     return list(map(", ".join, zip(*columns, strict=True)))
 
 

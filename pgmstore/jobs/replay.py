@@ -29,9 +29,7 @@ def replay(hub: Hub, job: Job[Any], author: str | None, timeout: float | None) -
     record = job.record()
     if record.state not in ("succeeded", "failed"):
         raise ConflictError(f"The job {job.id} is {record.state}, so it has no answer to check.")
-    terms = Terms(
-        author=author, tag=record.tag, memory=record.memory, time_limit=record.time_limit, replay_of=job.id
-    )
+    terms = Terms(author=author, tag=record.tag, memory=record.memory, time_limit=record.time_limit, replay_of=job.id)
     old = job.view()
     (again,) = submit(hub, job.version, [job.operation], terms)
     require_ended([again], timeout)
@@ -39,9 +37,7 @@ def replay(hub: Hub, job: Job[Any], author: str | None, timeout: float | None) -
     if record.pruned:
         return Replay(None, None, engines, old, new)
     if old.error or new.error:
-        return Replay(
-            bool(old.error and new.error and old.error.code == new.error.code), None, engines, old, new
-        )
+        return Replay(bool(old.error and new.error and old.error.code == new.error.code), None, engines, old, new)
     difference = _difference(msgspec.json.decode(old.result), msgspec.json.decode(new.result))
     if difference and isinstance(job.operation, Bulk):  # whose result only names its rows by their digest
         difference = _bulk_difference(hub, job, again)

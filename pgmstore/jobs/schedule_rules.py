@@ -16,9 +16,7 @@ def check_run(schedule: Schedule, summary: BulkSummary) -> None:
     """Raise if the answers should not be trusted, although the job that made them succeeded."""
     used = summary.evidence_columns
     earlier = schedule.evidence_columns.items()
-    if lost := [
-        column for column, variable in earlier if column not in used and variable not in used.values()
-    ]:
+    if lost := [column for column, variable in earlier if column not in used and variable not in used.values()]:
         fate = "no longer matches a variable" if lost[0] in summary.carried_columns else "is missing now"
         others = f", like {len(lost) - 1:,} more" if len(lost) > 1 else ""
         raise InvalidQueryError(
@@ -37,9 +35,7 @@ def checked_output(template: str) -> str:
     from pgmstore.tables.writing import format_of
 
     try:
-        fields = [
-            (name, spec, cast) for _, name, spec, cast in Formatter().parse(template) if name is not None
-        ]
+        fields = [(name, spec, cast) for _, name, spec, cast in Formatter().parse(template) if name is not None]
     except ValueError:
         fields = [("", None, None)]
     if any(name not in PLACEHOLDERS or spec or cast for name, spec, cast in fields):

@@ -50,9 +50,7 @@ def prepare(hub: Hub, version: Version, operations: Sequence[Operation[Any]]) ->
     for place, given in enumerate(operations):
         try:
             if not isinstance(given, Operation) or given.kind not in KINDS:
-                raise InvalidQueryError(
-                    f"Expected an operation such as Marginals(), not a {type(given).__name__}."
-                )
+                raise InvalidQueryError(f"Expected an operation such as Marginals(), not a {type(given).__name__}.")
             operation = given.resolve(variables).pack(variables, hub.shelf)
             encoded, engine = encode_operation(operation), operation.engine_revision()
             if len(encoded) > MAX_OPERATION_BYTES:
@@ -65,9 +63,7 @@ def prepare(hub: Hub, version: Version, operations: Sequence[Operation[Any]]) ->
     return requests
 
 
-def submit(
-    hub: Hub, ref: str | Version, operations: Sequence[Operation[Any]], terms: Terms
-) -> list[Job[Any]]:
+def submit(hub: Hub, ref: str | Version, operations: Sequence[Operation[Any]], terms: Terms) -> list[Job[Any]]:
     """A job for each operation, all in one transaction."""
     if len(operations) > MAX_OPERATIONS:
         raise InvalidQueryError(f"One call takes at most {MAX_OPERATIONS:,} operations. For more, use Bulk.")
@@ -84,12 +80,7 @@ def submit(
 
 
 def run(
-    hub: Hub,
-    ref: str | Version,
-    operation: Operation[Result],
-    terms: Terms,
-    timeout: float | None,
-    record: bool,
+    hub: Hub, ref: str | Version, operation: Operation[Result], terms: Terms, timeout: float | None, record: bool
 ) -> Result:
     """Submit and wait.
 
@@ -156,24 +147,18 @@ def enqueue(
     if waker:
         waker.wake(misses)
     return [
-        Job(
-            hub, job.id, version, operation, job.task, None if job.share else Ending("succeeded", cached[key])
-        )
+        Job(hub, job.id, version, operation, job.task, None if job.share else Ending("succeeded", cached[key]))
         for job, (operation, _, _, key) in zip(new, requests, strict=True)
     ]
 
 
-def _repeated(
-    hub: Hub, ref: str | Version, operations: Sequence[Operation[Any]], terms: Terms
-) -> list[Job[Any]]:
+def _repeated(hub: Hub, ref: str | Version, operations: Sequence[Operation[Any]], terms: Terms) -> list[Job[Any]]:
     """The jobs that were made with this idempotency key, if any, even if the reference has moved on since."""
     key = terms.idempotency_key
     first = key and find_idempotency(hub.database, key)
     if not first:
         return []
-    conflict = ConflictError(
-        f"The idempotency key {key!r} was used for another request, the job {first.job}."
-    )
+    conflict = ConflictError(f"The idempotency key {key!r} was used for another request, the job {first.job}.")
     try:
         requests = prepare(hub, find_jobs(hub, [first.job])[0].version, operations)
     except InvalidQueryError as error:
@@ -185,12 +170,7 @@ def _repeated(
 
 def _content(ref: str | Version, requests: Sequence[Request], terms: Terms) -> str:
     """What must be the same when an idempotency key is used again."""
-    asked = [
-        _as_typed(ref),
-        terms.as_of and terms.as_of.timestamp(),
-        terms.tags(len(requests)),
-        terms.replay_of,
-    ]
+    asked = [_as_typed(ref), terms.as_of and terms.as_of.timestamp(), terms.tags(len(requests)), terms.replay_of]
     limits = [terms.priority, terms.memory, terms.time_limit]
     operations = [msgspec.Raw(request.encoded) for request in requests]
     return hashlib.sha256(msgspec.json.encode([asked, limits, operations])).hexdigest()

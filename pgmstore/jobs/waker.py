@@ -87,9 +87,7 @@ class Waker:
         if self._sent % _PURGE_EVERY == 0:
             self._producer.channel.queue_purge(self._producer.routing_key)
         # Version 2 of Celery's message protocol: arguments, keywords and workflow, all empty.
-        self._producer.publish(
-            ([], {}, {}), headers={"lang": "py", "task": TASK_NAME, "id": str(uuid.uuid4())}
-        )
+        self._producer.publish(([], {}, {}), headers={"lang": "py", "task": TASK_NAME, "id": str(uuid.uuid4())})
 
     def _disconnect(self) -> None:
         if self._producer is not None:

@@ -65,9 +65,7 @@ class Watcher:
                 self._waits.setdefault(task, set()).add((job, wait))
             if self._bell is None:
                 self._bell, self._next_poll = Bell(), 0.0
-                threading.Thread(
-                    target=self._run, args=[self._bell], name="pgmstore-watcher", daemon=True
-                ).start()
+                threading.Thread(target=self._run, args=[self._bell], name="pgmstore-watcher", daemon=True).start()
         wait.add_done_callback(lambda _: self._forget(wait, tasks.keys() - wait.endings.keys()))
         self.look_at(tasks.values())
         return wait
@@ -103,11 +101,7 @@ class Watcher:
 
     def _watched(self, tasks: Iterable[int] | None = None) -> list[tuple[str, Wait]]:
         with self._lock:
-            return [
-                pair
-                for task in (self._waits if tasks is None else tasks)
-                for pair in self._waits.get(task, ())
-            ]
+            return [pair for task in (self._waits if tasks is None else tasks) for pair in self._waits.get(task, ())]
 
     def _fail_all(self, error: Exception) -> None:
         for wait in {wait for _, wait in self._watched()}:
@@ -150,11 +144,7 @@ class Watcher:
 
     def _is_needed(self, last_needed: float) -> bool:
         with self._lock:
-            if (
-                self._bell
-                and not self._waits
-                and (self._is_closed or time.monotonic() > last_needed + _IDLE_LIFE)
-            ):
+            if self._bell and not self._waits and (self._is_closed or time.monotonic() > last_needed + _IDLE_LIFE):
                 self._bell = None
             return self._bell is not None
 

@@ -36,10 +36,7 @@ class Worker:
 
     def start(self) -> None:
         poll = _POLL_WITH_BROKER if self._hub.broker_url else _POLL_WITHOUT_BROKER
-        self._duties = [
-            self._every(self.crew.lease / 5, self._report),
-            self._every(_SWEEP_EVERY, self.crew.sweep),
-        ]
+        self._duties = [self._every(self.crew.lease / 5, self._report), self._every(_SWEEP_EVERY, self.crew.sweep)]
         self._every(_TEND_EVERY, self._tend_schedules)
         for _ in range(self._lanes):
             self._every(poll, partial(self._work, is_woken=False))

@@ -42,6 +42,4 @@ class Annotations(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknow
 def _require_text(*texts: object) -> None:
     for text in texts:
         if not isinstance(text, str) or UNSTORABLE.search(text):
-            raise InvalidModelError(
-                f"A title, label or comment must be Unicode text without NUL, not {text!r:.80}."
-            )
+            raise InvalidModelError(f"A title, label or comment must be Unicode text without NUL, not {text!r:.80}.")

@@ -78,9 +78,7 @@ def _by_variable(cpds: Iterable[TabularCPD]) -> dict[str, TabularCPD]:
     by_name: dict[str, TabularCPD] = {}
     for cpd in cpds:
         if not isinstance(cpd, TabularCPD):
-            raise InvalidModelError(
-                f"A Bayesian network is built from TabularCPDs, not from {type(cpd).__name__}."
-            )
+            raise InvalidModelError(f"A Bayesian network is built from TabularCPDs, not from {type(cpd).__name__}.")
         if cpd.variable in by_name:
             raise InvalidModelError(f"{cpd.variable!r} has two CPDs.")
         by_name[cpd.variable] = cpd

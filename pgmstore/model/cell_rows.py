@@ -25,11 +25,7 @@ class CellRow(NamedTuple):
 def cell_rows(model: Network, name: str, version: int | None = None) -> Iterator[CellRow]:
     for number, table in enumerate(model.tables, 1):
         child = child_of(table)
-        others = [
-            [f"{other}={state}" for state in states]
-            for other, states in table.scope.items()
-            if other != child
-        ]
+        others = [[f"{other}={state}" for state in states] for other, states in table.scope.items() if other != child]
         places = product(table.scope[child] if child else [None], map(", ".join, product(*others)))
         for cell, ((state, given), value) in enumerate(zip(places, table.cells.tolist(), strict=True)):
             yield CellRow(name, version, number, cell, child, state, given or None, value)

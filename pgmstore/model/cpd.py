@@ -37,10 +37,7 @@ class TabularCPD(Table):
         parents: Mapping[str, States] | Mapping[Name, States] | None = None,
     ) -> None:
         variable = checked_name(variable)
-        states, given = (
-            checked_states(variable, states),
-            Variables.declare({} if parents is None else parents),
-        )
+        states, given = (checked_states(variable, states), Variables.declare({} if parents is None else parents))
         if variable in given:
             raise InvalidModelError(f"{variable!r} is its own parent, which is a cycle.")
         scope = Variables({variable: states, **given})

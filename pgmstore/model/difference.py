@@ -81,12 +81,8 @@ class Difference(msgspec.Struct, frozen=True):
         lists = {
             "added variable": self.variables_added,
             "removed variable": self.variables_removed,
-            "added state": [
-                f"{name}={state}" for name, added in self.states_added.items() for state in added
-            ],
-            "removed state": [
-                f"{name}={state}" for name, gone in self.states_removed.items() for state in gone
-            ],
+            "added state": [f"{name}={state}" for name, added in self.states_added.items() for state in added],
+            "removed state": [f"{name}={state}" for name, gone in self.states_removed.items() for state in gone],
             "added edge": [edge_name(edge, self.kinds[1]) for edge in self.edges_added],
             "removed edge": [edge_name(edge, self.kinds[0]) for edge in self.edges_removed],
             "added factor": [table.name for table in factors if table.change == "added"],
@@ -196,9 +192,7 @@ def _largest_first(groups: list[Cells], limit: int | None) -> list[CellChange]:
     starts = np.cumsum([0, *(len(group.positions) for group in groups)])
     listed = [
         cell
-        for group, start, own in zip(
-            groups, starts, np.split(chosen, chosen.searchsorted(starts[1:])), strict=False
-        )
+        for group, start, own in zip(groups, starts, np.split(chosen, chosen.searchsorted(starts[1:])), strict=False)
         if len(own)
         for cell in _cell_changes(group, own - start)
     ]
@@ -239,9 +233,7 @@ def _changed_notes(old: Annotations, new: Annotations) -> Iterator[NoteChange]:
         return
     holders: list[tuple[str | None, Sequence[str], object, object]] = [(None, ("title", "comment"), old, new)]
     for name in {**old.variables, **new.variables}:
-        holders.append(
-            (name, Note.__struct_fields__, old.variables.get(name, Note()), new.variables.get(name, Note()))
-        )
+        holders.append((name, Note.__struct_fields__, old.variables.get(name, Note()), new.variables.get(name, Note())))
     for variable, fields, before, after in holders:
         for field in fields:
             if getattr(before, field) != getattr(after, field):

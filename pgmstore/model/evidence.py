@@ -56,9 +56,7 @@ class Evidence:
 
     def findings(self) -> Findings:
         """The canonical form: exact names, sorted."""
-        soft = {
-            name: FrozenDict(zip(self.variables[name], row, strict=True)) for name, row in self.soft.items()
-        }
+        soft = {name: FrozenDict(zip(self.variables[name], row, strict=True)) for name, row in self.soft.items()}
         return FrozenDict(sorted((self.hard | soft).items()))
 
     def _match(self, findings: Findings) -> None:
@@ -91,9 +89,7 @@ def tidy_findings(findings: Mapping[Any, Any] | None) -> Findings:
     values = copy.values()
     if ONLY_TEXT.issuperset(map(type, values)) and ONLY_TEXT.issuperset(map(type, copy)) and all(values):
         return copy
-    pairs = [
-        (as_text(name), _tidy(name, finding)) for name, finding in copy.items() if not _is_blank(finding)
-    ]
+    pairs = [(as_text(name), _tidy(name, finding)) for name, finding in copy.items() if not _is_blank(finding)]
     _refuse_repeats([name for name, _ in pairs], "The evidence")
     return FrozenDict(pairs)
 
@@ -112,10 +108,7 @@ def _tidy(variable: object, finding: object) -> str | FrozenDict[str, float]:
             f"The evidence on {variable!r} must be a state, or a mapping from states to likelihoods, not {finding!r}."
         )
     for state, likelihood in finding.items():
-        if (
-            not isinstance(likelihood, int | float | np.integer | np.floating)
-            or not 0 <= likelihood < math.inf
-        ):
+        if not isinstance(likelihood, int | float | np.integer | np.floating) or not 0 <= likelihood < math.inf:
             raise InvalidQueryError(
                 f"The likelihood of {variable!r} = {state!r} must be a finite number from 0 up, not {likelihood!r}."
             )

@@ -36,9 +36,7 @@ class Factor(Table):
     @property
     def values(self) -> Floats:
         """The cells with an axis per variable. Past NumPy's 64 axes, variables of one state get none."""
-        return (
-            self.cells.reshape(self.scope.sizes) if len(self.scope) <= MAX_AXES else self.spread(self.scope)
-        )
+        return self.cells.reshape(self.scope.sizes) if len(self.scope) <= MAX_AXES else self.spread(self.scope)
 
     @property
     def axes(self) -> list[str]:
@@ -56,13 +54,9 @@ class Factor(Table):
         """Keep the cells that agree with the evidence, and drop the observed variables."""
         found = Evidence(self.scope, evidence)
         hard = found.hard
-        index = tuple(
-            self.scope[name].index(hard[name]) if name in hard else slice(None) for name in _axes(self.scope)
-        )
+        index = tuple(self.scope[name].index(hard[name]) if name in hard else slice(None) for name in _axes(self.scope))
         reduced = Factor(self._without(hard), self.spread(self.scope)[index].reshape(-1))
-        return factor_product(
-            reduced, *(Factor(self.scope.select([name]), row) for name, row in found.soft.items())
-        )
+        return factor_product(reduced, *(Factor(self.scope.select([name]), row) for name, row in found.soft.items()))
 
     def marginalize(self, variables: Names) -> "Factor":
         """Sum these variables out."""

@@ -53,9 +53,7 @@ class MarkovNetwork(MarkovStructure):
         """A copy in which each of these takes the place of the one factor on the same variables."""
         tables = list(self.tables)
         for factor in factors:
-            places = [
-                place for place, table in enumerate(tables) if table.scope.keys() == factor.scope.keys()
-            ]
+            places = [place for place, table in enumerate(tables) if table.scope.keys() == factor.scope.keys()]
             if len(places) != 1:
                 raise InvalidModelError(
                     f"There are {len(places)} factors on {list(factor.scope)}, so it is not clear which to replace. "

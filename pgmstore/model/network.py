@@ -33,9 +33,7 @@ class Network(Content, Tabular):
     annotations: Annotations
     _derived: dict[Callable[[Any], Any], Any]
 
-    def __init__(
-        self, variables: Variables, tables: Iterable[Table], annotations: Annotations | None
-    ) -> None:
+    def __init__(self, variables: Variables, tables: Iterable[Table], annotations: Annotations | None) -> None:
         if not variables:
             raise InvalidModelError("A model needs at least one variable.")
         annotations = annotations or Annotations()
@@ -56,9 +54,7 @@ class Network(Content, Tabular):
     @cached_property
     def digest(self) -> str:
         """The SHA-256 of the kind, the names, their order and the cells' bits. Annotations are left out."""
-        return network_digest(
-            self.kind, list(self.variables.items()), [table.digest for table in self.tables]
-        )
+        return network_digest(self.kind, list(self.variables.items()), [table.digest for table in self.tables])
 
     def to_networkx(self) -> "nx.Graph":
         """A new graph, directed for a Bayesian network, whose nodes have the attribute `states`."""
@@ -92,9 +88,7 @@ class Network(Content, Tabular):
         return notebook_svg(self)
 
 
-def network_digest(
-    kind: str, variables: Sequence[tuple[str, Sequence[str]]], table_digests: Sequence[str]
-) -> str:
+def network_digest(kind: str, variables: Sequence[tuple[str, Sequence[str]]], table_digests: Sequence[str]) -> str:
     """A model's digest, from its parts."""
     return hashlib.sha256(msgspec.json.encode([kind, variables, table_digests])).hexdigest()
 

@@ -183,6 +183,4 @@ class MarkovStructure(Structure):
         return minimal_separations(self._neighbours)
 
     def _holds_in(self, other: Structure) -> bool:
-        return all(
-            one in self._neighbours[name] for name in self.variables for one in other._neighbours[name]
-        )
+        return all(one in self._neighbours[name] for name in self.variables for one in other._neighbours[name])

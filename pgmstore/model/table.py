@@ -90,14 +90,10 @@ def index_of(scope: Variables, assignment: Mapping[Any, Any]) -> int:
 
 def describe(scope: Variables, index: int) -> str:
     """A cell's place, for a message."""
-    return (
-        ", ".join(f"{name}={state}" for name, state in assignment_at(scope, index).items()) or "its only cell"
-    )
+    return ", ".join(f"{name}={state}" for name, state in assignment_at(scope, index).items()) or "its only cell"
 
 
 def require_same_states(name: str, first: tuple[str, ...], second: tuple[str, ...], owner: str) -> None:
     """States may be listed in any order, but must be the same ones."""
     if first != second and set(first) != set(second):
-        raise InvalidModelError(
-            f"{owner} gives {name!r} the states {list(second)}, but its states are {list(first)}."
-        )
+        raise InvalidModelError(f"{owner} gives {name!r} the states {list(second)}, but its states are {list(first)}.")

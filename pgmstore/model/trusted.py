@@ -15,9 +15,7 @@ from pgmstore.model.table import Table
 from pgmstore.model.variables import Variables
 
 
-def trusted_table(
-    is_cpd: bool, scope: Sequence[tuple[str, tuple[str, ...]]], cells: Sequence[float]
-) -> Table:
+def trusted_table(is_cpd: bool, scope: Sequence[tuple[str, tuple[str, ...]]], cells: Sequence[float]) -> Table:
     """A CPD's own variable is the first of its scope."""
     variables = Variables(scope)
     if len(cells) != math.prod(map(len, variables.values())):  # kernels index the cells without checking

@@ -38,9 +38,7 @@ class Variables(FrozenDict[str, tuple[str, ...]]):
             return variables
         if not isinstance(variables, Mapping):
             raise InvalidModelError(f"Expected a mapping from variables to their states, not {variables!r}.")
-        declared = cls(
-            {checked_name(name): checked_states(name, states) for name, states in variables.items()}
-        )
+        declared = cls({checked_name(name): checked_states(name, states) for name, states in variables.items()})
         if len(declared) < len(variables):
             raise InvalidModelError(f"The variable {repeated(map(str, variables))!r} is listed twice.")
         return declared
@@ -144,9 +142,7 @@ def checked_name(name: object, owner: str = "a variable") -> str:
         raise InvalidModelError(f"The name of {owner} must be text or an integer, not {name!r}.")
     text = as_text(name)
     if not text or UNSTORABLE.search(text):
-        raise InvalidModelError(
-            f"The name of {owner} must be Unicode text, not empty and without NUL: {text!r}."
-        )
+        raise InvalidModelError(f"The name of {owner} must be Unicode text, not empty and without NUL: {text!r}.")
     return text
 
 
@@ -164,9 +160,7 @@ def checked_states(variable: object, states: Any) -> tuple[str, ...]:
             raise InvalidModelError(f"{variable!r} must have 1 to {MAX_STATES:,} states, not {states}.")
         return _numbered_states(int(states))
     if isinstance(states, (str, set, frozenset)) or not hasattr(states, "__iter__"):
-        raise InvalidModelError(
-            f"The states of {variable!r} must be a list of names or a count, not {states!r}."
-        )
+        raise InvalidModelError(f"The states of {variable!r} must be a list of names or a count, not {states!r}.")
     owner = f"a state of {variable!r}"
     names = tuple([checked_name(state, owner) for state in states])
     if not 0 < len(names) <= MAX_STATES:

@@ -84,10 +84,6 @@ def decode_operation(data: bytes | str | Mapping[str, Any]) -> Operation[Any]:
 
 def _check_types(model: object, operation: object) -> None:
     if not isinstance(model, Network):
-        raise InvalidQueryError(
-            f"Expected a BayesianNetwork or a MarkovNetwork, not a {type(model).__name__}."
-        )
+        raise InvalidQueryError(f"Expected a BayesianNetwork or a MarkovNetwork, not a {type(model).__name__}.")
     if not isinstance(operation, Operation):
-        raise InvalidQueryError(
-            f"Expected an operation such as Marginals(), not a {type(operation).__name__}."
-        )
+        raise InvalidQueryError(f"Expected an operation such as Marginals(), not a {type(operation).__name__}.")

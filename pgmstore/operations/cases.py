@@ -105,9 +105,7 @@ class CaseOperation(ShelvedOperation[Result], Generic[Result], frozen=True):
         return self._with_stored_cases(model.variables, budget) if isinstance(self.cases, Sql) else self
 
     @contextmanager
-    def read(
-        self, variables: Variables, budget: Budget, encoded: bool = False
-    ) -> Iterator[tuple["Stream", "Columns"]]:
+    def read(self, variables: Variables, budget: Budget, encoded: bool = False) -> Iterator[tuple["Stream", "Columns"]]:
         """The cases to answer, and what their columns are for. `encoded` lets text come as dictionaries."""
         from pgmstore.tables.states import cases_among
 

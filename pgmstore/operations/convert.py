@@ -66,6 +66,4 @@ class Convert(Operation[Conversion], frozen=True, tag="convert"):
     def load(self, data: dict[str, Any]) -> Conversion:
         from pgmstore.formats.json import from_json
 
-        return Conversion(
-            from_json(data["model"]), [(first, second) for first, second in data["added_edges"]]
-        )
+        return Conversion(from_json(data["model"]), [(first, second) for first, second in data["added_edges"]])

@@ -40,9 +40,7 @@ def draw(
         picture_format(path)
     centres = model.variables.find_all(around)
     limits: dict[str, Any] = {"memory": memory, "time_limit": time_limit}
-    triangulation = (
-        run(model, Triangulate(heuristic), **limits) if view in ("triangulation", "tree") else None
-    )
+    triangulation = run(model, Triangulate(heuristic), **limits) if view in ("triangulation", "tree") else None
     if triangulation and view == "tree":
         picture = tree_picture(model, triangulation.cliques, triangulation.tree, centres)
     else:

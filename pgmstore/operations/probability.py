@@ -50,9 +50,7 @@ class Probability(Query[Likelihood], frozen=True, tag="probability"):
             engine.compute_log_weight(each.evidence, budget) for each in self.problems(engine.model)
         )
         if -math.inf in log_total:
-            raise ImpossibleEvidenceError(
-                "The model gives every assignment weight zero, so it has no probabilities."
-            )
+            raise ImpossibleEvidenceError("The model gives every assignment weight zero, so it has no probabilities.")
         return Likelihood(log_weight - sum(log_total))
 
     def dump(self, result: Likelihood) -> dict[str, Any]:

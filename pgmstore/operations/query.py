@@ -35,9 +35,7 @@ class Query(Operation[Result], frozen=True, kw_only=True):
                 "Install the engine through the entry-point group 'pgmstore.engines'."
             )
         engine = None if self.engine == DEFAULT_ENGINE else self.engine
-        return replace(
-            self, evidence=self.observed(variables).findings(), engine=engine, **self.exact_names(variables)
-        )
+        return replace(self, evidence=self.observed(variables).findings(), engine=engine, **self.exact_names(variables))
 
     def engine_revision(self) -> str:
         return engine_revision(self.engine or DEFAULT_ENGINE)
@@ -51,9 +49,7 @@ class Query(Operation[Result], frozen=True, kw_only=True):
         raise NotImplementedError
 
     def estimate(self, model: Network, budget: Budget) -> Estimate:
-        costs = (
-            engine_for(model, self.engine).estimate_cost(*problem, budget) for problem in self.problems(model)
-        )
+        costs = (engine_for(model, self.engine).estimate_cost(*problem, budget) for problem in self.problems(model))
         return sum(costs, Estimate(0, 0.0))
 
     def compute(self, model: Network, budget: Budget) -> Result:

@@ -38,9 +38,7 @@ class Samples(Tabular):
         """The states' names, as text."""
         import pyarrow as pa
 
-        blocks = {
-            name: np.array_split(column, len(self) // 2**20 + 1) for name, column in self.positions.items()
-        }
+        blocks = {name: np.array_split(column, len(self) // 2**20 + 1) for name, column in self.positions.items()}
         names = {name: pa.array(states, pa.string()) for name, states in self.variables.items()}
         return pa.table({name: pa.chunked_array(map(names[name].take, blocks[name])) for name in names})
 

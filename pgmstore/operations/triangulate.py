@@ -81,9 +81,7 @@ class Triangulate(Operation[Triangulation], frozen=True, tag="triangulate"):
 
         budget.admit(self.estimate(model, budget), "Raise the limits, or choose another heuristic.")
         given = self.resolve(model.variables).order
-        found = JunctionTree(
-            model, chosen_order(model, self.heuristic, budget) if given is None else as_texts(given)
-        )
+        found = JunctionTree(model, chosen_order(model, self.heuristic, budget) if given is None else as_texts(given))
         width = max(map(len, found.cliques)) - 1
         return Triangulation(
             found.order, found.fill_edges, found.edges, found.cliques, found.tree, width, found.total_size

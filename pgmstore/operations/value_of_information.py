@@ -62,14 +62,10 @@ class ValueOfInformation(Query[Advice], frozen=True, tag="value_of_information")
         if posteriors.approximation:
             raise InvalidQueryError("The value of information needs an exact engine.")
         prior = {state: p for state, p in posteriors[target].items() if p > 0}
-        given = [
-            engine.compute_marginals(candidates, _given(evidence, target, state), budget) for state in prior
-        ]
+        given = [engine.compute_marginals(candidates, _given(evidence, target, state), budget) for state in prior]
         weights = np.array(list(prior.values()))
         bits = {
-            name: _mutual_information(
-                weights, np.array([list(marginals[name].values()) for marginals in given])
-            )
+            name: _mutual_information(weights, np.array([list(marginals[name].values()) for marginals in given]))
             for name in candidates
         }
         return Advice(sorted(bits.items(), key=lambda item: (-round(item[1], 12), known.positions[item[0]])))

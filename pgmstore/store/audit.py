@@ -85,9 +85,7 @@ def _lines(path: str | os.PathLike[str]) -> Generator[bytes, None, None]:
             stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
             while line := stream.readline(MAX_DUMP_LINE):
                 if len(line) == MAX_DUMP_LINE:
-                    raise InvalidModelError(
-                        f"A line of the dump is over the limit of {MAX_DUMP_LINE:,} bytes."
-                    )
+                    raise InvalidModelError(f"A line of the dump is over the limit of {MAX_DUMP_LINE:,} bytes.")
                 yield line
     except FileNotFoundError:
         raise NotFoundError(f"There is no file {os.fspath(path)!r}.") from None

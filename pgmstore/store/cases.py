@@ -19,9 +19,7 @@ class CaseCalls(StoreBase):
         """Where operations keep their cases and answers."""
         return StoreShelf(self._catalog)
 
-    def put_cases(
-        self, name: str, cases: Any, message: str = "", author: str | None = None
-    ) -> CaseSetVersion:
+    def put_cases(self, name: str, cases: Any, message: str = "", author: str | None = None) -> CaseSetVersion:
         """Store a file or a frame as a case set's next version. If it is the newest already, return that."""
         from pgmstore.operations.cases import open_local
         from pgmstore.tables.snapshot import Snapshot
@@ -30,12 +28,7 @@ class CaseCalls(StoreBase):
         author, message = signature(author, message)
         with open_local(cases, expected=lambda cell: False) as stream:
             snapshot = Snapshot.take(stream, self.shelf)
-        facts = {
-            "row_count": snapshot.rows,
-            "column_names": stream.names,
-            "author": author,
-            "message": message,
-        }
+        facts = {"row_count": snapshot.rows, "column_names": stream.names, "author": author, "message": message}
         return case_sets.add(self._database, name, snapshot.save(self.shelf), **facts)
 
     def case_set(self, ref: str) -> CaseSetVersion:
@@ -60,9 +53,7 @@ class CaseCalls(StoreBase):
         def read() -> Any:
             stream = snapshot.open(self.shelf)
             names = stream.names
-            return stream.schema.empty_table().select(names).schema, (
-                batch.select(names) for batch in stream.batches
-            )
+            return stream.schema.empty_table().select(names).schema, (batch.select(names) for batch in stream.batches)
 
         return StreamedTable(read)
 

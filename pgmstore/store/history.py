@@ -24,11 +24,7 @@ class HistoryCalls(StoreBase):
         return [model for model in found if archived or not model.archived]
 
     def log(
-        self,
-        ref: str | Version,
-        variable: Name | None = None,
-        limit: int | None = None,
-        as_of: datetime | None = None,
+        self, ref: str | Version, variable: Name | None = None, limit: int | None = None, as_of: datetime | None = None
     ) -> list[Version]:
         """The version that a reference means and those before it, newest first.
 
@@ -58,9 +54,7 @@ class HistoryCalls(StoreBase):
         """The version that last changed each table or, with `variable`, each cell of its tables."""
         commit = self._catalog.commit_of(ref, as_of)
         model = self._catalog.network(commit)
-        return blame.blame(
-            self._database, commit, model, None if variable is None else model.variables.find(variable)
-        )
+        return blame.blame(self._database, commit, model, None if variable is None else model.variables.find(variable))
 
     def cells(self, ref: str | Version, as_of: datetime | None = None) -> Iterator[CellRow]:
         """A row for each cell of a version, as in the SQL view `pgm_view_cells`."""
@@ -92,13 +86,9 @@ class HistoryCalls(StoreBase):
         self.resolve(f"{checked_name(name)}@{checked_name(alias, 'an alias')}")
         return self._move(name, alias, None, author, message, expect)
 
-    def alias_log(
-        self, name: str, alias: str | None = None, as_of: datetime | None = None
-    ) -> list[AliasMove]:
+    def alias_log(self, name: str, alias: str | None = None, as_of: datetime | None = None) -> list[AliasMove]:
         """The moves of one alias, or of all a model's, newest first."""
-        reference = Reference(
-            checked_name(name), alias=None if alias is None else checked_name(alias, "an alias")
-        )
+        reference = Reference(checked_name(name), alias=None if alias is None else checked_name(alias, "an alias"))
         self.resolve(name)
         moves = aliases.alias_moves(self._database, name, alias, checked_time(as_of))
         if alias and not moves:

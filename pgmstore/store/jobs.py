@@ -26,9 +26,7 @@ class JobCalls(CaseCalls):
     def _hub(self) -> Hub:
         return Hub(self._catalog, self.shelf, self.settings.broker_url)
 
-    def submit(
-        self, ref: str | Version, operation: Operation[Result], **options: Unpack[Options]
-    ) -> Job[Result]:
+    def submit(self, ref: str | Version, operation: Operation[Result], **options: Unpack[Options]) -> Job[Result]:
         """Put a job on record and return at once. It is pinned to the version that `ref` means now."""
         return submit.submit(self._hub, ref, [operation], Terms(**options))[0]
 
@@ -43,9 +41,7 @@ class JobCalls(CaseCalls):
     def results(self, jobs: Iterable[Job[Result] | str], timeout: float | None = None) -> list[Result]:
         """The results of jobs, or of their ids, in order. Raises the error of the first that has none."""
         given = list(jobs)
-        found = iter(
-            find_jobs(self._hub, ids) if (ids := [j for j in given if not isinstance(j, Job)]) else ()
-        )
+        found = iter(find_jobs(self._hub, ids) if (ids := [j for j in given if not isinstance(j, Job)]) else ())
         handles = [job if isinstance(job, Job) else next(found) for job in given]
         require_ended(handles, timeout)
         return [job.result() for job in handles]
@@ -95,9 +91,7 @@ class JobCalls(CaseCalls):
                 versions = version.number, version.number
             model = version.name
         if versions is not None and not (model and _is_range(versions)):
-            raise InvalidQueryError(
-                "A range of versions needs a model's name and two numbers, the lower first."
-            )
+            raise InvalidQueryError("A range of versions needs a model's name and two numbers, the lower first.")
         if state is not None and state not in STATES:
             raise InvalidQueryError(f"{state!r} is not a state of a job. {suggest(str(state), STATES)}")
         if not all(time is None or (isinstance(time, datetime) and time.tzinfo) for time in (since, until)):

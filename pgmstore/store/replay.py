@@ -20,9 +20,7 @@ _PAGE: Final = 250
 
 
 class ReplayCalls(JobCalls):
-    def replay(
-        self, job: Job[Any] | str, author: str | None = None, timeout: float | None = None
-    ) -> "Replay":
+    def replay(self, job: Job[Any] | str, author: str | None = None, timeout: float | None = None) -> "Replay":
         """Compute a job again, ignoring the cache, and compare. The new job is on record as a replay."""
         from pgmstore.jobs.replay import replay
 
@@ -52,9 +50,7 @@ class ReplayCalls(JobCalls):
             wanted: dict[str, Any] = {"versions": versions, "tag": tag, "since": since, "until": until}
             cursor = None
             while True:
-                page = self.jobs(
-                    model, state="succeeded", replays=False, limit=_PAGE, cursor=cursor, **wanted
-                )
+                page = self.jobs(model, state="succeeded", replays=False, limit=_PAGE, cursor=cursor, **wanted)
                 totals.complete_since = page.complete_since
                 yield page.jobs
                 if not (cursor := page.next):
@@ -63,9 +59,7 @@ class ReplayCalls(JobCalls):
         self.jobs(model, versions=versions, limit=1)  # which checks them
         if versions:
             self.resolve(f"{model}@{versions[0] or 1}")  # a mistyped range must not pass for a clean one
-        batches = reanswer(
-            self._hub, pages(), against if isinstance(against, Network) else self.load(against), totals
-        )
+        batches = reanswer(self._hub, pages(), against if isinstance(against, Network) else self.load(against), totals)
         if output is None:
             deque(batches, maxlen=0)
         else:

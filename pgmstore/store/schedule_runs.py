@@ -95,9 +95,7 @@ class RunTending(JobCalls):
             outcome = {"error_code": getattr(error, "code", "internal"), "error": cause or repr(error)}
             unforeseen = not isinstance(error, PgmstoreError | OSError)
             if unforeseen or not watched:  # whoever waits for the run is told the cause
-                _log.error(
-                    "The run of %r due at %s failed: %s", run.schedule, run.due, cause, exc_info=unforeseen
-                )
+                _log.error("The run of %r due at %s failed: %s", run.schedule, run.due, cause, exc_info=unforeseen)
         lease.finish(schedule, summary, **outcome)
         shelf_cleaning.expire_runs(self._database)
 

@@ -53,17 +53,13 @@ class ScheduleCalls(RunTending):
         the last `keep_runs` runs are kept.
         """
         checked_name(name, "a schedule's name")
-        timetable = Cron(
-            checked_text(cron, "cron", _MAX_TEXT), checked_text(timezone, "time zone", _MAX_TEXT)
-        )
+        timetable = Cron(checked_text(cron, "cron", _MAX_TEXT), checked_text(timezone, "time zone", _MAX_TEXT))
         if not 0 <= max_errors <= 1:
             raise InvalidQueryError(f"max_errors is a share of the rows, from 0 to 1, not {max_errors!r}.")
         if not isinstance(keep_runs, int) or not 1 <= keep_runs <= 100_000:
             raise InvalidQueryError(f"keep_runs must be a whole number from 1 to 100,000, not {keep_runs!r}.")
         budget = Budget(memory, time_limit)
-        template = (
-            None if output is None else checked_output(checked_text(fspath(output), "output", _MAX_TEXT))
-        )
+        template = None if output is None else checked_output(checked_text(fspath(output), "output", _MAX_TEXT))
         self._check_operation(operation, self.load(model).variables, budget)
         schedules.add(
             self._database,
@@ -184,11 +180,7 @@ def _require_current(schedule: Schedule, run: ScheduleRun | None, now: datetime)
     first_unserved = cron.next_after(run.due) if run else schedule.next_due
     if first_unserved <= now:
         is_waiting = not schedule.paused and schedule.next_due <= now
-        why = (
-            "has not started. Is `pgmstore worker` running?"
-            if is_waiting
-            else "fell in a pause, or before a change."
-        )
+        why = "has not started. Is `pgmstore worker` running?" if is_waiting else "fell in a pause, or before a change."
         raise ConflictError(f"{due_at(cron.latest(first_unserved, now))} {why}{older}")
     if run is None:
         raise NotFoundError(f"{due_at(schedule.next_due)} will be its first.")

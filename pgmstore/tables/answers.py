@@ -26,18 +26,14 @@ class Output:
         """The output for these cases. The columns may be thousands, so each is just a slice of one array."""
         count, rows = answers.values.shape
         failed = answers.failed() if answers.failures else None
-        validity = (
-            None if failed is None else pa.py_buffer(np.packbits(np.tile(~failed, count), bitorder="little"))
-        )
+        validity = None if failed is None else pa.py_buffer(np.packbits(np.tile(~failed, count), bitorder="little"))
         values = pa.py_buffer(np.ascontiguousarray(answers.values, np.float64))
         numbers = pa.Array.from_buffers(pa.float64(), count * rows, [validity, values])
         columns = [numbers.slice(place * rows, rows) for place in range(count)]
         for place, states in self._states.items():
             columns[place] = states.take(pa.array(answers.values[place].astype(np.int32), mask=failed))
         columns = [*cases.columns[: self._width], *columns, answers.errors]
-        return pa.RecordBatch.from_struct_array(
-            pa.Array.from_buffers(self._record, rows, [None], children=columns)
-        )
+        return pa.RecordBatch.from_struct_array(pa.Array.from_buffers(self._record, rows, [None], children=columns))
 
     def batches(self, cases: Iterable[pa.RecordBatch], answers: Iterable[Matrix]) -> Iterator[pa.RecordBatch]:
         """The output, from cases and answers that need not be cut at the same rows."""

@@ -52,9 +52,7 @@ def match_columns(
     kept = {_kept_column(name, table) for name in keep}
     is_variable = names_a_variable(variables)
     variable_of = {
-        name: variables.find(name if name in variables else unescape(name))
-        for name in names
-        if is_variable(name)
+        name: variables.find(name if name in variables else unescape(name)) for name in names if is_variable(name)
     }
     column_of: dict[str, str] = {}
     for name, variable in variable_of.items():
@@ -74,12 +72,9 @@ def match_columns(
         _refuse_near_misses(strays, sorted(variables.keys() - variable_of.values() - {*targets, *fixed}))
     if not variable_of:
         raise InvalidQueryError(
-            f"No column matches a variable. The columns are {_some(names)}; "
-            f"the variables are {_some(variables)}."
+            f"No column matches a variable. The columns are {_some(names)}; the variables are {_some(variables)}."
         )
-    evidence = {
-        column_of[variable]: variable for variable in sorted(column_of, key=variables.positions.__getitem__)
-    }
+    evidence = {column_of[variable]: variable for variable in sorted(column_of, key=variables.positions.__getitem__)}
     return Columns(evidence, [name for name in names if name not in evidence], bool(others))
 
 
@@ -87,9 +82,7 @@ def _kept_column(name: str, table: Variables) -> str:
     try:
         return table.find(name)
     except InvalidQueryError:
-        raise InvalidQueryError(
-            f"The cases have no column {name!r} to keep. {suggest(name, table)}"
-        ) from None
+        raise InvalidQueryError(f"The cases have no column {name!r} to keep. {suggest(name, table)}") from None
 
 
 def _refuse_near_misses(columns: Sequence[str], variables: Sequence[str]) -> None:

@@ -89,9 +89,7 @@ def _guess(dialect: _Dialect, sample: list[str], expected: Expected) -> _Guess |
     return _Guess(any(map(expected, header)), regularity, dialect, header, rows[place + 1 :], ends[place])
 
 
-def _batches(
-    text: "_Text", block: str, line: int, dialect: _Dialect, sheet: Sheet
-) -> Iterator[pa.RecordBatch]:
+def _batches(text: "_Text", block: str, line: int, dialect: _Dialect, sheet: Sheet) -> Iterator[pa.RecordBatch]:
     while block := block or text.block():
         lines = block.count("\n") + (not block.endswith("\n"))
         table = None if dialect.padded else _parse_regular(block, lines, dialect, sheet.width)
@@ -126,9 +124,7 @@ def _parse_regular(block: str, lines: int, dialect: _Dialect, width: int) -> pa.
     return table
 
 
-def _parse_irregular(
-    block: str, text: "_Text", line: int, dialect: _Dialect, width: int
-) -> tuple[list[Row], int]:
+def _parse_irregular(block: str, text: "_Text", line: int, dialect: _Dialect, width: int) -> tuple[list[Row], int]:
     """The rows that start in the block, and the number of lines that they take."""
     lines = list(_lines(block))
     reader = dialect.reader(chain(lines, iter(text.line, "")), strict=True)

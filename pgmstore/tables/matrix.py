@@ -38,12 +38,9 @@ class Matrix(NamedTuple):
         """An Arrow stream of one record. The values go case by case, so that repeated cases compress well."""
         failed = np.flatnonzero(self.failed())
         lists = {"shape": self.values.shape, "values": self.values.T.ravel(), "failed": failed}
-        arrays = {name: pa.array(values) for name, values in lists.items()} | {
-            "errors": self.errors.take(failed)
-        }
+        arrays = {name: pa.array(values) for name, values in lists.items()} | {"errors": self.errors.take(failed)}
         record = pa.record_batch(
-            {name: pa.ListArray.from_arrays([0, len(array)], array) for name, array in arrays.items()},
-            metadata=_FORMAT,
+            {name: pa.ListArray.from_arrays([0, len(array)], array) for name, array in arrays.items()}, metadata=_FORMAT
         )
         sink = pa.BufferOutputStream()
         options = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)

@@ -26,10 +26,7 @@ _DAMAGE: Final = (pa.ArrowException, OSError, EOFError, zlib.error, zipfile.BadZ
 
 @contextmanager
 def open_file(
-    source: str | PathLike[str] | IO[bytes],
-    expected: Expected,
-    encoding: str | None = None,
-    sheet: str | None = None,
+    source: str | PathLike[str] | IO[bytes], expected: Expected, encoding: str | None = None, sheet: str | None = None
 ) -> Iterator[Stream]:
     """The table in a file of CSV or similar text, Parquet or xlsx, maybe gzipped. Its content tells which."""
     with ExitStack() as stack:
@@ -62,9 +59,7 @@ def open_frame(frame: Any) -> Stream:
         elif isinstance(frame, list | tuple) and frame and isinstance(frame[0], dict):
             frame = pa.Table.from_struct_array(pa.array(frame))
         if isinstance(frame, pa.Table):
-            return checked_columns(
-                Stream(frame.schema.remove_metadata(), iter(frame.to_batches()), len(frame))
-            )
+            return checked_columns(Stream(frame.schema.remove_metadata(), iter(frame.to_batches()), len(frame)))
         if not hasattr(frame, "__arrow_c_stream__"):
             raise InvalidQueryError(
                 f"Expected a path, an Arrow table, or a pandas or Polars frame, not a {type(frame).__name__}."
@@ -87,9 +82,7 @@ def _from_pandas(frame: Any) -> pa.Table:
     return pa.table(columns, names=[str(name) for name in frame.columns])
 
 
-def _read(
-    file: IO[bytes], stack: ExitStack, expected: Expected, encoding: str | None, sheet: str | None
-) -> Stream:
+def _read(file: IO[bytes], stack: ExitStack, expected: Expected, encoding: str | None, sheet: str | None) -> Stream:
     if not file.seekable():
         file = _spooled(file, stack)
     if _signature(file).startswith(b"\x1f\x8b"):
@@ -104,9 +97,7 @@ def _read(
 
             return read_workbook(file, sheet, expected)
         case b"\xd0\xcf\x11\xe0":
-            raise InvalidQueryError(
-                "It is an old or an encrypted workbook. Save it as plain .xlsx or as CSV."
-            )
+            raise InvalidQueryError("It is an old or an encrypted workbook. Save it as plain .xlsx or as CSV.")
     from pgmstore.tables.delimited import read_delimited
 
     return read_delimited(file, encoding or "UTF-8", expected)

@@ -61,9 +61,7 @@ def _without_empty_rows(batch: pa.RecordBatch) -> pa.RecordBatch:
     return batch
 
 
-def _exact_positions(
-    columns: list[pa.Array], states: tuple[tuple[str, ...], ...]
-) -> NDArray[np.int32] | None:
+def _exact_positions(columns: list[pa.Array], states: tuple[tuple[str, ...], ...]) -> NDArray[np.int32] | None:
     """All the columns in one pass, if every cell is null or spelt as its state is."""
     if len(states) * sum(map(len, states)) > _MAX_TABLE:
         return None
@@ -95,9 +93,7 @@ def _distinct(cells: pa.Array, column: str) -> tuple[list[str | None], NDArray[n
             values = pc.if_else(pc.is_nan(values), None, values)
         texts = (values if values.type == pa.string() else values.cast(pa.string())).to_pylist()
     except pa.ArrowException:
-        raise InvalidQueryError(
-            f"The column {column!r} holds a {cells.type}, which cannot name a state."
-        ) from None
+        raise InvalidQueryError(f"The column {column!r} holds a {cells.type}, which cannot name a state.") from None
     codes = encoded.indices
     if codes.null_count:
         codes = (codes if codes.type == pa.int32() else codes.cast(pa.int32())).fill_null(len(texts))

@@ -26,9 +26,7 @@ def read_workbook(file: IO[bytes], sheet_name: str | None, expected: Expected) -
     sheets = {sheet.title: sheet for sheet in workbook.worksheets}
     if sheet_name is not None and sheet_name not in sheets:
         raise InvalidQueryError(f"It has no sheet {sheet_name!r}. {suggest(sheet_name, sheets)}")
-    wanted = (
-        [sheet_name] if sheet_name else [name for name in sheets if sheets[name].sheet_state == "visible"]
-    )
+    wanted = [sheet_name] if sheet_name else [name for name in sheets if sheets[name].sheet_state == "visible"]
     tables = {name: table for name in wanted if (table := _read_sheet(sheets[name], expected))}
     likely = [name for name, table in tables.items() if any(map(expected, table.names))] or list(tables)
     if not likely:

@@ -111,9 +111,7 @@ def _for_spreadsheets(batch: pa.RecordBatch, plain: pa.Schema) -> pa.RecordBatch
                 columns[place] = _escaped(columns[place].cast(kind))
             except pa.ArrowException:
                 name = batch.schema.names[place]
-                raise InvalidQueryError(
-                    f"The column {name!r} is not text or numbers. Write Parquet."
-                ) from None
+                raise InvalidQueryError(f"The column {name!r} is not text or numbers. Write Parquet.") from None
     return pa.record_batch(columns, schema=plain)
 
 
@@ -130,6 +128,4 @@ def _escaped(text: pa.Array) -> pa.Array:
     return pc.if_else(risky, pc.binary_join_element_wise("'", text, ""), text)
 
 
-_MAY_START_FORMULA: Final = np.array(
-    [bool(re.match(r"[\s=+\-@]", chr(byte), re.ASCII)) for byte in range(256)]
-)
+_MAY_START_FORMULA: Final = np.array([bool(re.match(r"[\s=+\-@]", chr(byte), re.ASCII)) for byte in range(256)])

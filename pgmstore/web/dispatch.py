@@ -18,8 +18,7 @@ from pgmstore.web.service import Call, Service
 
 _SMALL_BODY: Final = 2**16
 _POLICY: Final = (
-    b"default-src 'none'; style-src 'self'; img-src 'self'; form-action 'self'; "
-    b"base-uri 'none'; frame-ancestors 'none'"
+    b"default-src 'none'; style-src 'self'; img-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 )
 _GUARDS: Final = [(b"x-content-type-options", b"nosniff")]
 _PAGE_GUARDS: Final = [*_GUARDS, (b"content-security-policy", _POLICY), (b"referrer-policy", b"same-origin")]

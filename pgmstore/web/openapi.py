@@ -41,9 +41,7 @@ class _Schemas:
 
     def fill_in(self) -> dict[str, Any]:
         types, places = zip(*self._wanted, strict=True)
-        schemas, components = msgspec.json.schema_components(
-            types, ref_template="#/components/schemas/{name}"
-        )
+        schemas, components = msgspec.json.schema_components(types, ref_template="#/components/schemas/{name}")
         for place, schema in zip(places, schemas, strict=True):
             place.update(schema)
         return components

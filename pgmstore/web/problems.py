@@ -56,9 +56,7 @@ class Refusal(Exception):
         self, status: int, detail: str, headers: Mapping[str, str] | None = None, code: str | None = None
     ) -> None:
         super().__init__(detail)
-        self.problem = ProblemDetails(
-            "about:blank", HTTPStatus(status).phrase, status, code or CODES[status], detail
-        )
+        self.problem = ProblemDetails("about:blank", HTTPStatus(status).phrase, status, code or CODES[status], detail)
         self.headers = dict(headers or {})
 
     @classmethod

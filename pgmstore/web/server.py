@@ -19,9 +19,7 @@ from pgmstore.web.service import Service
 _BACKLOG: Final = 2048
 _COLLECT_AFTER: Final = 5_000
 _GRACE_SECONDS: Final = 8
-_IDLE_SECONDS: Final = (
-    75  # longer than proxies keep an idle connection, so that they are the ones to close it
-)
+_IDLE_SECONDS: Final = 75  # longer than proxies keep an idle connection, so that they are the ones to close it
 
 
 def listen(host: str, port: int) -> socket.socket:

@@ -36,9 +36,7 @@ class Service:
         self._waits: set[asyncio.Timeout] = set()
         self._is_stopping = False
 
-    def in_thread(
-        self, work: Callable[..., Value], *values: Any, slow: bool = False
-    ) -> "asyncio.Future[Value]":
+    def in_thread(self, work: Callable[..., Value], *values: Any, slow: bool = False) -> "asyncio.Future[Value]":
         return asyncio.get_running_loop().run_in_executor(self._slow if slow else self._quick, work, *values)
 
     async def wait_for(self, jobs: Iterable[Job[Any]], seconds: float) -> None:

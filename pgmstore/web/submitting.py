@@ -27,9 +27,7 @@ def submit(
     options["author"], options["memory"] = call.author, allowed_memory(call, options.get("memory"))
     if key := options.get("idempotency_key"):  # no token can meet another's keys, or a schedule's
         options["idempotency_key"] = f"token:{call.author}\n{key}"
-    return call.service.quota.admit(
-        call.author, count, lambda: call.store.submit_many(ref, operations, **options)
-    )
+    return call.service.quota.admit(call.author, count, lambda: call.store.submit_many(ref, operations, **options))
 
 
 def cancel(call: Call, job: Job[Any]) -> None:

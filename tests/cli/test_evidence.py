@@ -63,9 +63,7 @@ def test_a_file_and_options_add_up_but_may_not_disagree():
     assert "twice" in pgmstore("query", "student.json", *options, "-e", "D=Hard", status=1).stderr
 
 
-@pytest.mark.parametrize(
-    ("target", "soft"), [("at", "at=12:30:0.8,=1:0.2"), ("x>=1", "x>=1= a,b: 2e-1; <=2: .8")]
-)
+@pytest.mark.parametrize(("target", "soft"), [("at", "at=12:30:0.8,=1:0.2"), ("x>=1", "x>=1= a,b: 2e-1; <=2: .8")])
 def test_soft_evidence_on_names_with_signs(target, soft):
     assert posterior("signs.json", target, "--soft", soft) == pytest.approx([0.631579, 0.368421], abs=1e-6)
 

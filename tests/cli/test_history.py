@@ -28,11 +28,7 @@ def test_commit():
     assert "newest version is 2" in pgmstore("commit", "student", "first.bif", "--expect", 1, status=1).stderr
     assert "no file 'third.bif'" in pgmstore("commit", "student", "third.bif", status=1).stderr
     restored = pgmstore_json("commit", "student", "student@prod")
-    assert (restored["ref"], restored["source"], restored["digest"]) == (
-        "student@3",
-        "student@1",
-        student().digest,
-    )
+    assert (restored["ref"], restored["source"], restored["digest"]) == ("student@3", "student@1", student().digest)
 
 
 @pytest.mark.parametrize(("second", "is_mentioned"), [(0.499, False), (0.495, True)])

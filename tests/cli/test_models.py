@@ -26,10 +26,7 @@ def test_show_a_variable_gives_every_digit():
     write(BayesianNetwork([TabularCPD("A", 2, [1 / 3, 2 / 3])]), "thirds.json")
     assert "0.3333333333333333" in pgmstore("show", "thirds.json", "a").stdout
     tables = pgmstore_json("show", "loop.json", "A")["tables"]
-    assert [(list(table["scope"]), table["cells"][0]) for table in tables] == [
-        (["A", "B"], 1),
-        (["D", "A"], 100),
-    ]
+    assert [(list(table["scope"]), table["cells"][0]) for table in tables] == [(["A", "B"], 1), (["D", "A"], 100)]
 
 
 def test_export_converts_between_formats():

@@ -45,9 +45,7 @@ def test_no_targets_means_every_variable():
 
 
 def test_joint():
-    assert result("query", "student.bif", "D", "I", "--joint")["values"] == pytest.approx(
-        [0.42, 0.18, 0.28, 0.12]
-    )
+    assert result("query", "student.bif", "D", "I", "--joint")["values"] == pytest.approx([0.42, 0.18, 0.28, 0.12])
     assert "Hard  Intelligent     0.120000" in pgmstore("query", "student.bif", "D", "I", "--joint").stdout
 
 
@@ -66,10 +64,7 @@ def test_probability_and_partition():
 def test_numbers_beyond_a_double_print_from_their_logs():
     write(MarkovNetwork([Factor({name: 2}, [1e200, 1e200]) for name in "abc"]), "huge.json")
     assert pgmstore("partition", "huge.json").stdout.startswith("Z = 8e+600 ")
-    assert result("partition", "huge.json") == {
-        "value": None,
-        "log_value": pytest.approx(3 * math.log(2e200)),
-    }
+    assert result("partition", "huge.json") == {"value": None, "log_value": pytest.approx(3 * math.log(2e200))}
 
 
 def test_impossible_evidence_fails_but_has_a_probability():
@@ -81,11 +76,7 @@ def test_impossible_evidence_fails_but_has_a_probability():
 
 def test_advise():
     lines = pgmstore("advise", "student.bif", "I", "G", "L", "S").stdout.splitlines()
-    assert [line.split()[:2] for line in lines[1:]] == [
-        ["S", "0.431492"],
-        ["G", "0.200718"],
-        ["L", "0.090672"],
-    ]
+    assert [line.split()[:2] for line in lines[1:]] == [["S", "0.431492"], ["G", "0.200718"], ["L", "0.090672"]]
 
 
 def test_sample_prints_csv_or_writes_the_same_rows():
@@ -102,8 +93,7 @@ def test_engine():
 
 
 @pytest.mark.parametrize(
-    "command",
-    ["query", "query A B --joint", "map", "probability", "partition", "advise A", "sample", "triangulate"],
+    "command", ["query", "query A B --joint", "map", "probability", "partition", "advise A", "sample", "triangulate"]
 )
 def test_every_operation_can_be_estimated(command):
     name, *arguments = command.split()

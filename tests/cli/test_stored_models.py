@@ -95,12 +95,7 @@ def test_convert_commits_a_version_that_names_its_source_and_job(store):
     store.commit("loop", MarkovNetwork(loop().tables, annotations=notes))
     record = pgmstore_json("convert", "loop", "--to", "bayesian", "--commit", "directed", "--author", "ana")
     version = store.resolve(record["committed"])
-    assert (version.ref, version.source, version.job, version.author) == (
-        "directed@1",
-        "loop@1",
-        record["id"],
-        "ana",
-    )
+    assert (version.ref, version.source, version.job, version.author) == ("directed@1", "loop@1", record["id"], "ana")
     assert (store.load(version).kind, store.load(version).annotations) == ("bayesian", notes)
 
 
@@ -109,9 +104,7 @@ def test_export_gives_back_the_model_or_its_cells(store):
     assert read("student.bif.gz") == student()
     pgmstore("export", "student", "cells.CSV")
     pgmstore("export", "student.bif.gz", "local.csv")
-    stored, local = (
-        list(csv.reader(Path(name).read_text().splitlines())) for name in ("cells.CSV", "local.csv")
-    )
+    stored, local = (list(csv.reader(Path(name).read_text().splitlines())) for name in ("cells.CSV", "local.csv"))
     assert stored[0] == ["model", "version", "table_number", "cell", "variable", "state", "given", "value"]
     assert stored[6] == ["student", "1", "3", "1", "G", "A", "I=Dumb, D=Hard", "0.05"] and len(stored) == 27
     assert local[1:] == [["student.bif.gz", "", *row[2:]] for row in stored[1:]]
@@ -122,17 +115,13 @@ def test_an_unknown_model_lists_the_known_ones(store):
 
 
 def test_a_timeout_names_the_job_that_no_worker_took(store, broker_url):
-    outcome = pgmstore(
-        "query", "student", "--timeout", "0.1", status=1, env={"PGMSTORE_BROKER_URL": broker_url}
-    )
+    outcome = pgmstore("query", "student", "--timeout", "0.1", status=1, env={"PGMSTORE_BROKER_URL": broker_url})
     assert store.jobs(state="queued").jobs[0].id in outcome.stderr
 
 
 def test_ctrl_c_cancels_the_job(store, broker_url, monkeypatch):
     monkeypatch.setenv("PGMSTORE_BROKER_URL", broker_url)
-    with subprocess.Popen(
-        [sys.executable, "-m", "pgmstore", "query", "student"], stderr=subprocess.PIPE
-    ) as command:
+    with subprocess.Popen([sys.executable, "-m", "pgmstore", "query", "student"], stderr=subprocess.PIPE) as command:
         assert b"worker" in command.stderr.readline()  # it is waiting, and says that nobody is there
         command.send_signal(signal.SIGINT)
         assert command.wait() == 130

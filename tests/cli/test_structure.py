@@ -31,9 +31,7 @@ def test_independent_as_json(given):
 
 
 def test_triangulate():
-    assert (
-        "Width 2: 2 cliques of 16 cells." in pgmstore("triangulate", "loop.json", "--heuristic", "h1").stdout
-    )
+    assert "Width 2: 2 cliques of 16 cells." in pgmstore("triangulate", "loop.json", "--heuristic", "h1").stdout
     assert "1 edge added: A -- C" in pgmstore("triangulate", "loop.json", "--order", "B,A,C,D").stdout
     assert "'min-fill'" in pgmstore("triangulate", "loop.json", "--heuristic", "H9", status=1).stderr
 

@@ -35,20 +35,13 @@ def reflected(url):
 
 def describe(item):
     return repr(
-        {
-            **item,
-            "dialect_options": {key: str(value) for key, value in item.get("dialect_options", {}).items()},
-        }
+        {**item, "dialect_options": {key: str(value) for key, value in item.get("dialect_options", {}).items()}}
     )
 
 
 def test_the_schema_and_the_migrations_agree(database_url, postgres, tmp_path):
     postgres.start()
-    declared = (
-        f"sqlite:///{tmp_path}/declared.db"
-        if database_url.startswith("sqlite")
-        else postgres.create_database()
-    )
+    declared = f"sqlite:///{tmp_path}/declared.db" if database_url.startswith("sqlite") else postgres.create_database()
     with connected(declared) as connection:
         whole_schema().create_all(connection)
     migrated = reflected(database_url)
@@ -93,15 +86,7 @@ def test_a_newer_schema_asks_for_a_newer_pgmstore(database_url):
 
 
 def test_an_older_schema_asks_to_be_migrated(empty_database_url):
-    alembic = [
-        sys.executable,
-        "-m",
-        "alembic",
-        "-c",
-        Path(__file__).parents[2] / "alembic.ini",
-        "upgrade",
-        "0001",
-    ]
+    alembic = [sys.executable, "-m", "alembic", "-c", Path(__file__).parents[2] / "alembic.ini", "upgrade", "0001"]
     subprocess.run(alembic, env=os.environ | {"PGMSTORE_DATABASE_URL": empty_database_url}, check=True)
     with Store(empty_database_url) as store:
         with pytest.raises(UnavailableError, match=r"older than this pgmstore's.*pgmstore migrate"):
@@ -112,9 +97,7 @@ def test_an_older_schema_asks_to_be_migrated(empty_database_url):
 
 
 def test_a_current_schema_needs_no_alembic(database_url):
-    program = (
-        "import sys, pgmstore; pgmstore.Store(sys.argv[1]).models(); assert 'alembic' not in sys.modules"
-    )
+    program = "import sys, pgmstore; pgmstore.Store(sys.argv[1]).models(); assert 'alembic' not in sys.modules"
     subprocess.run([sys.executable, "-c", program, database_url], check=True)
 
 
@@ -122,15 +105,7 @@ def test_reading_creates_no_file_and_writing_says_where(tmp_path, monkeypatch, c
     monkeypatch.chdir(tmp_path)
     with Store() as store:
         assert store.models() == []
-        for call in (
-            store.load,
-            store.log,
-            store.blame,
-            store.archive,
-            store.verify,
-            store.dump,
-            store.restore,
-        ):
+        for call in (store.load, store.log, store.blame, store.archive, store.verify, store.dump, store.restore):
             with pytest.raises(NotFoundError):
                 call("m")
         assert list(tmp_path.iterdir()) == []

@@ -62,16 +62,8 @@ def test_a_select_can_be_stopped(clinic):
 
 def test_postgresql_types_and_its_read_only_transaction(postgres_url, monkeypatch):
     monkeypatch.setenv("PGMSTORE_SOURCE_PG", postgres_url)
-    text = (
-        "SELECT true a, 1.50 b, date '2026-03-01' c, ARRAY[1] d, current_setting('transaction_read_only') e"
-    )
-    assert read(text, "pg") == {
-        "a": [True],
-        "b": ["1.50"],
-        "c": [date(2026, 3, 1)],
-        "d": ["{1}"],
-        "e": ["on"],
-    }
+    text = "SELECT true a, 1.50 b, date '2026-03-01' c, ARRAY[1] d, current_setting('transaction_read_only') e"
+    assert read(text, "pg") == {"a": [True], "b": ["1.50"], "c": [date(2026, 3, 1)], "d": ["{1}"], "e": ["on"]}
 
 
 def test_postgresql_itself_keeps_the_time_limit(postgres_url, monkeypatch):

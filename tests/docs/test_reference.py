@@ -101,16 +101,12 @@ def test_the_limits_of_files_and_of_the_server_are_stated():
         "XML elements": "| XML elements | {} |",
     }
     assert [what for what, most in limits.LIMITS.items() if not states("formats", rows[what], most)] == []
-    assert [
-        what for what, most in vars(Limits()).items() if not states("http", f"{{}} | `--max-{what}`", most)
-    ] == []
+    assert [what for what, most in vars(Limits()).items() if not states("http", f"{{}} | `--max-{what}`", most)] == []
 
 
 def test_every_error_has_a_row_with_its_code():
     public = [
-        error
-        for error in (PgmstoreError, *PgmstoreError.__subclasses__())
-        if error.__module__ == "pgmstore.errors"
+        error for error in (PgmstoreError, *PgmstoreError.__subclasses__()) if error.__module__ == "pgmstore.errors"
     ]
     rows = re.findall(r"\| `(\w+Error)`[ a-z]* \| `(\w+)`", page("errors"))
     assert dict(rows) == {error.__name__: error.code for error in public}
@@ -132,6 +128,4 @@ def test_links_lead_somewhere(path):
         assert linked.exists(), target
         if anchor:
             titles = re.findall(r"^#+ (.*)", prose(linked), re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles], (
-                target
-            )
+            assert anchor in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles], target

@@ -17,11 +17,7 @@ def demo(folder, *arguments):
 def test_the_example_is_computed_and_then_cached(tmp_path):
     done = demo(tmp_path)
     assert done.returncode == 0, done.stderr
-    assert (
-        done.stdout.index("was computed")
-        < done.stdout.index("0.754519")
-        < done.stdout.index("came from the cache")
-    )
+    assert done.stdout.index("was computed") < done.stdout.index("0.754519") < done.stdout.index("came from the cache")
     assert not list(tmp_path.iterdir())
 
 

@@ -26,9 +26,7 @@ def forget_engines():
 @pytest.fixture
 def installed(tmp_path, monkeypatch):
     source, site = shutil.copytree(PACKAGE, tmp_path / "source"), tmp_path / "site"
-    subprocess.run(
-        [sys.executable, "-m", "pip", "install", "--no-deps", "--target", site, source], check=True
-    )
+    subprocess.run([sys.executable, "-m", "pip", "install", "--no-deps", "--target", site, source], check=True)
     monkeypatch.syspath_prepend(site)
     monkeypatch.setenv("PYTHONPATH", str(site), prepend=os.pathsep)
     yield site

@@ -12,9 +12,7 @@ from tests.workers import ROOT, Worker
 
 def example(name, *arguments, folder, **env):
     command = [sys.executable, ROOT / "examples" / name, *arguments]
-    done = subprocess.run(
-        command, cwd=folder, env=os.environ | env, capture_output=True, text=True, timeout=600
-    )
+    done = subprocess.run(command, cwd=folder, env=os.environ | env, capture_output=True, text=True, timeout=600)
     assert done.returncode == 0, done.stdout + done.stderr
     assert not list(folder.iterdir())
     return [line.strip() for line in done.stdout.splitlines()]

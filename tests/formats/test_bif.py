@@ -41,9 +41,7 @@ def test_tables_may_come_before_their_variables():
     assert parse((BIF[start:] + BIF[:start]).encode(), "bif") == GARDEN
 
 
-@pytest.mark.parametrize(
-    "name", [">=7.5", "Asy/Patch", "[0_5]", "a?", "1.5", "12+", "very wet", "très", "湿"]
-)
+@pytest.mark.parametrize("name", [">=7.5", "Asy/Patch", "[0_5]", "a?", "1.5", "12+", "very wet", "très", "湿"])
 def test_bare_names(name):
     model = parsed("bif", "wet", name, "mud", name)
     assert model.variables["season"] == ("dry", "mild", name)

@@ -67,10 +67,7 @@ def test_names_stay_text(with_bars):
     elements = list(ElementTree.fromstring(picture.svg()).iter())
     tags = {element.tag.partition("}")[2] for element in elements}
     assert tags == {"svg", "g", "a", "title", "text", "path", "polygon"}
-    assert {element.get("{http://www.w3.org/1999/xlink}href") for element in elements} == {
-        None,
-        '/v?a=1&b="2"',
-    }
+    assert {element.get("{http://www.w3.org/1999/xlink}href") for element in elements} == {None, '/v?a=1&b="2"'}
 
 
 def test_a_junction_tree_shows_cliques_sizes_and_separators():
@@ -83,9 +80,7 @@ def test_a_junction_tree_shows_cliques_sizes_and_separators():
     assert sorted(map(texts, groups(picture, "edge"))) == [["G"], ["I"]]
 
 
-@pytest.mark.parametrize(
-    ("name", "start"), [("a.svg", b"<svg"), ("a.PNG", b"\x89PNG"), ("a.dot", b"digraph")]
-)
+@pytest.mark.parametrize(("name", "start"), [("a.svg", b"<svg"), ("a.PNG", b"\x89PNG"), ("a.dot", b"digraph")])
 def test_the_extension_chooses_the_format(tmp_path, name, start):
     model_picture(student()).write(tmp_path / name)
     assert (tmp_path / name).read_bytes().startswith(start)

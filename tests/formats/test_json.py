@@ -25,11 +25,7 @@ def test_tables_may_come_in_any_order():
         ((JSON, "[" * 100_000), 1, "nested too deeply"),
         (('"version": 1', '"version": 2, "more": 0'), None, "version 2 of the format"),
         (('"format": "pgmstore", ', ""), None, "missing required field `format`"),
-        (
-            ('"name": "mud"', '"name": "mud", "colour": 1'),
-            None,
-            "unknown field `colour` - at `$.variables[2]`",
-        ),
+        (('"name": "mud"', '"name": "mud", "colour": 1'), None, "unknown field `colour` - at `$.variables[2]`"),
         (('"name": "mud"', '"name": "hose"'), None, "'hose' is declared twice"),
         (("[0.2, 0.8]", '[0.2, "0.8"]'), None, "at `$.tables[0].cells[1]`"),
         (("[0.2, 0.8]", "[1]"), None, "has 1 cells, but needs 2"),

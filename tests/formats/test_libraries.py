@@ -34,14 +34,9 @@ ANNOTATIONS = Annotations(
 )
 ANNOTATED = BayesianNetwork(reversed(GARDEN.tables), ANNOTATIONS)
 CHAIN = BayesianNetwork(
-    [
-        TabularCPD("b", 3, [[0.1, 0.5], [0.2, 0.5], [0.7, 0]], {"a": YES_NO}),
-        TabularCPD("a", YES_NO, [0.3, 0.7]),
-    ]
+    [TabularCPD("b", 3, [[0.1, 0.5], [0.2, 0.5], [0.7, 0]], {"a": YES_NO}), TabularCPD("a", YES_NO, [0.3, 0.7])]
 )
-SKEWED = MarkovNetwork(
-    [Factor({"0": 2, "1": 3}, [1, 2, 3, 4, 5, 6]), Factor({"2": 2, "1": 3}, [6, 1, 1e-9, 2, 3, 9])]
-)
+SKEWED = MarkovNetwork([Factor({"0": 2, "1": 3}, [1, 2, 3, 4, 5, 6]), Factor({"2": 2, "1": 3}, [6, 1, 1e-9, 2, 3, 9])])
 
 
 def assert_pgmpy_agrees(network, model, prefix=""):
@@ -80,8 +75,7 @@ def test_markov_networks_come_back_with_the_same_distribution(model):
 def test_models_built_in_each_library():
     network = models.DiscreteBayesianNetwork([(1, "b")])
     network.add_cpds(
-        discrete.TabularCPD("b", 2, [[0.1, 0.6], [0.9, 0.4]], [1], [2]),
-        discrete.TabularCPD(1, 2, [[0.2], [0.8]]),
+        discrete.TabularCPD("b", 2, [[0.1, 0.6], [0.9, 0.4]], [1], [2]), discrete.TabularCPD(1, 2, [[0.2], [0.8]])
     )
     assert joint(from_pgmpy(network), ["b"]) == pytest.approx([0.5, 0.5])
     assert from_pgmpy(network).variables == {"1": ("0", "1"), "b": ("0", "1")}
@@ -136,9 +130,7 @@ def test_pyagrum_reads_our_files(tmp_path, extension, model):
 def test_pyagrum_reads_our_other_files_where_it_cannot_reverse_the_parents(tmp_path, extension):
     write(CHAIN, tmp_path / f"model.{extension}")
     inference = pyagrum.LazyPropagation(pyagrum.loadBN(str(tmp_path / f"model.{extension}")))
-    assert inference.posterior("b" if extension == "xdsl" else "0").tolist() == pytest.approx(
-        [0.38, 0.41, 0.21]
-    )
+    assert inference.posterior("b" if extension == "xdsl" else "0").tolist() == pytest.approx([0.38, 0.41, 0.21])
 
 
 def saved_by_pyagrum(path, structure="a[2]->c[2]<-b[3];d[4]->c->e"):

@@ -3,14 +3,7 @@ import pytest
 from pgmstore import Annotations, Note
 from tests.formats.texts import GARDEN, assert_refused, parsed
 
-AS_CLASS = (
-    "net\n{",
-    "class garden\n{ inputs = (); outputs = (mud);",
-    "40);\n}",
-    "40);",
-    ")));\n}",
-    ")));\n}}",
-)
+AS_CLASS = ("net\n{", "class garden\n{ inputs = (); outputs = (mud);", "40);\n}", "40);", ")));\n}", ")));\n}}")
 
 
 @pytest.mark.parametrize(

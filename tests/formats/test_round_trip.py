@@ -14,9 +14,7 @@ KEYWORDS = ["property", "property ", "table", "default", "variable", "probabilit
 pieces = st.sampled_from(PIECES + KEYWORDS)
 controls = st.sampled_from('"\n\r\t\x0b\x85\xa0\u2028\ufeff\ufffd')
 awkward = st.lists(pieces, min_size=1, max_size=4).map("".join)
-anything = st.lists(pieces | controls | st.characters(codec="utf-8", min_codepoint=1), min_size=1).map(
-    "".join
-)
+anything = st.lists(pieces | controls | st.characters(codec="utf-8", min_codepoint=1), min_size=1).map("".join)
 identifiers = st.from_regex(r"[A-Za-z_][A-Za-z0-9_.]{0,3}", fullmatch=True) | st.sampled_from(KEYWORDS[2:])
 trimmed = awkward.map(str.strip).filter(bool)
 
@@ -46,8 +44,7 @@ def renamed(draw, networks, variable_names, state_names):
     if model.kind == "markov":
         return MarkovNetwork([Factor(scope(t.scope), t.cells) for t in model.tables], scope(model.variables))
     return BayesianNetwork(
-        TabularCPD(names[name], states[name], cpd.values, scope(cpd.parents))
-        for name, cpd in model.cpds.items()
+        TabularCPD(names[name], states[name], cpd.values, scope(cpd.parents)) for name, cpd in model.cpds.items()
     )
 
 

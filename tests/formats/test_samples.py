@@ -21,9 +21,7 @@ CAUSES = {
 @pytest.mark.parametrize("folder", ["bif", "xmlbif", "net", "xdsl", "uai"])
 def test_each_sample_is_read_rightly_or_refused_for_its_cause(folder):
     files = data_path("files")
-    samples = {
-        k: v for k, v in json.loads((files / "expected.json").read_text()).items() if k.startswith(folder)
-    }
+    samples = {k: v for k, v in json.loads((files / "expected.json").read_text()).items() if k.startswith(folder)}
     assert samples
     for name, expected in samples.items():
         if "refuse" in expected:

@@ -5,9 +5,7 @@ from pgmstore.formats import parse, read_evidence, serialize
 from tests.formats.texts import GARDEN, UAI, assert_refused, parsed, refusal
 
 
-@pytest.mark.parametrize(
-    "edits", [(), ("\n", " "), ("\n", " # 1 2\n"), ("BAYES", "bayes"), ("0.1\n", "0.1\n0 3 1")]
-)
+@pytest.mark.parametrize("edits", [(), ("\n", " "), ("\n", " # 1 2\n"), ("BAYES", "bayes"), ("0.1\n", "0.1\n0 3 1")])
 def test_bayes(edits):
     model = parsed("uai", *edits)
     assert model.variables == {"0": ("0", "1"), "1": ("0", "1", "2"), "2": ("0", "1")}

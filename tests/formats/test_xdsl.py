@@ -62,9 +62,7 @@ def test_noisy_max_is_the_strongest_of_independent_effects():
     effects = np.random.default_rng(0).dirichlet(np.ones(3), 6)
     expected = np.zeros((3, 3, 2))
     for first, second, a, b, leak in product(range(3), range(2), range(3), range(3), range(3)):
-        chance = (
-            effects[orders[0].index(first), a] * effects[3 + orders[1].index(second), b] * effects[5, leak]
-        )
+        chance = effects[orders[0].index(first), a] * effects[3 + orders[1].index(second), b] * effects[5, leak]
         expected[min(a, b, leak), first, second] += chance
     values = child(noisy([3, 2], 3, spaced(orders[0] + orders[1]), spaced(effects.ravel())))
     np.testing.assert_allclose(values, expected.reshape(3, 6), rtol=1e-12)
@@ -78,10 +76,7 @@ def test_a_noisy_or_of_twenty_parents():
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        (
-            noisy([2] * 40, 2, "0 1 " * 40, ".5 .5 0 1 " * 40 + ".1 .9"),
-            "'child' takes the model past the limit",
-        ),
+        (noisy([2] * 40, 2, "0 1 " * 40, ".5 .5 0 1 " * 40 + ".1 .9"), "'child' takes the model past the limit"),
         (noisy([2], 2, "0 0", ".8 .2 0 1 .1 .9"), "each state of 'p0' once"),
         (noisy([2], 2, "0 1", ".8 .2 0 1"), "in <parameters>, has 4 numbers, but needs 6"),
         (noisy([2], 2, "0 1", ".8 .8 0 1 .1 .9"), "sums to 1.6"),
@@ -118,18 +113,10 @@ def test_parents_are_written_first_and_the_order_is_kept():
         ((MUD, '<equation id="mud"/>'), 7, "'mud' is a continuous node"),
         ((MUD, '<noisyadder id="mud"/>'), 7, "'mud' is a node of the type 'noisyadder'"),
         (('id="mud"', 'id="mud" dynamic="plate"'), 7, "'mud' is a temporal node"),
-        (
-            ("</nodes>", '</nodes><dynamic>\n<cpt id="mud" order="1"/></dynamic>'),
-            10,
-            "'mud' is a temporal node",
-        ),
+        (("</nodes>", '</nodes><dynamic>\n<cpt id="mud" order="1"/></dynamic>'), 10, "'mud' is a temporal node"),
         (('<cpt id="mud"', "<cpt"), 7, "no attribute 'id'"),
         (("0.7 0.3", "0.7"), 8, "has 11 numbers, but needs 12"),
-        (
-            (MUD, node("deterministic", "mud", 2, "<resultingstates>s2</resultingstates>")),
-            7,
-            "results in 's2'",
-        ),
+        ((MUD, node("deterministic", "mud", 2, "<resultingstates>s2</resultingstates>")), 7, "results in 's2'"),
     ],
 )
 def test_faults_give_line_and_cause(edits, line, cause):

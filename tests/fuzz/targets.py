@@ -31,9 +31,7 @@ def seeds(name):
     if name == "uai_evidence":
         return [b"2 1 2 0 1", b"1\n1 1 0 # a comment"]
     own = [TEXTS[name].encode(), edited(name, *DIALECTS[name]).encode(), serialize(ANNOTATED, name)]
-    return own + [
-        path.read_bytes() for path in sorted(DATA.glob(f"files/{name}/*")) if path.stat().st_size < 4096
-    ]
+    return own + [path.read_bytes() for path in sorted(DATA.glob(f"files/{name}/*")) if path.stat().st_size < 4096]
 
 
 def check(name, data):

@@ -24,19 +24,13 @@ class Conditioned(CompiledEngine):
     def solve(self, task, targets, evidence, budget):
         known = self.model.variables
         names = targets or tuple(known)
-        groups = (
-            [names[: len(names) // 2 + 1], names[len(names) // 2 + 1 :]]
-            if task is Task.MARGINALS
-            else [targets]
-        )
+        groups = [names[: len(names) // 2 + 1], names[len(names) // 2 + 1 :]] if task is Task.MARGINALS else [targets]
         observed = np.array(evidence.slots, np.int64)
         solutions = []
         for group in (group for group in groups if group or task is not Task.MARGINALS):
             pruned = prune(self.network, make_question(task, group, evidence), observed)
             free = pruned.free[pruned.graph.phases == 1] if task is Task.MAP else pruned.free
-            cuts = [
-                list(range(*self.network.slot_starts[variable : variable + 2])) for variable in free[::2][:2]
-            ]
+            cuts = [list(range(*self.network.slot_starts[variable : variable + 2])) for variable in free[::2][:2]]
             strategy = Strategy(numbered(known, group).tolist(), [], cuts, 2**23, 1.0, 2)
             solutions.append(self.solve_pieces(task, evidence, strategy, range(strategy.pieces), budget))
         return join_groups(solutions)

@@ -35,12 +35,7 @@ def test_posteriors(engine, model, seed):
     operations = [Marginals((), evidence, engine=engine), Marginals(targets, evidence, engine=engine)]
     joint = Joint(targets, evidence, engine=engine)
     if brute_force.weights(model, evidence).sum() == 0:
-        for operation in [
-            *operations,
-            joint,
-            MAP((), evidence, engine=engine),
-            MAP(targets, evidence, engine=engine),
-        ]:
+        for operation in [*operations, joint, MAP((), evidence, engine=engine), MAP(targets, evidence, engine=engine)]:
             with pytest.raises(ImpossibleEvidenceError):
                 run(model, operation)
         return
@@ -48,9 +43,7 @@ def test_posteriors(engine, model, seed):
         result = run(model, operation)
         assert list(result) == names
         for name in names:
-            assert list(result[name].values()) == pytest.approx(
-                brute_force.joint(model, [name], evidence), abs=1e-12
-            )
+            assert list(result[name].values()) == pytest.approx(brute_force.joint(model, [name], evidence), abs=1e-12)
     assert run(model, joint).values == pytest.approx(brute_force.joint(model, targets, evidence), abs=1e-12)
 
 
@@ -73,9 +66,7 @@ def test_most_probable_assignments(engine, model, seed):
 def test_weights(engine, model, seed):
     evidence = random_evidence(model, seed, soft=seed % 2)
     weight, total = brute_force.weights(model, evidence).sum(), brute_force.weights(model).sum()
-    assert run(model, PartitionFunction(evidence, engine=engine)).value == pytest.approx(
-        weight, rel=1e-12, abs=0
-    )
+    assert run(model, PartitionFunction(evidence, engine=engine)).value == pytest.approx(weight, rel=1e-12, abs=0)
     assert run(model, Probability(evidence, engine=engine)).probability == pytest.approx(
         weight / total, rel=1e-12, abs=0
     )
@@ -88,9 +79,7 @@ def test_value_of_information(engine, model, seed):
     if brute_force.weights(model, evidence).sum() == 0:
         return
     advice = run(model, ValueOfInformation(target, evidence, engine=engine))
-    assert set(advice) == {name for name in model.variables if not isinstance(evidence.get(name), str)} - {
-        target
-    }
+    assert set(advice) == {name for name in model.variables if not isinstance(evidence.get(name), str)} - {target}
     assert list(advice.values()) == pytest.approx(sorted(advice.values(), reverse=True), abs=1e-11)
     for name, bits in advice.items():
         joint = brute_force.joint(model, [target, name], evidence)

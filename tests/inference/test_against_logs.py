@@ -12,25 +12,17 @@ def wide_model(seed, decades, zeros):
     random = np.random.default_rng(seed)
     sizes = {f"v{i}": int(random.choice([1, 2, 3, 5, 9, 14])) for i in range(random.integers(6, 11))}
     scopes = [
-        {name: sizes[name] for name in random.permutation(list(sizes))[: random.integers(1, 4)]}
-        for _ in range(11)
+        {name: sizes[name] for name in random.permutation(list(sizes))[: random.integers(1, 4)]} for _ in range(11)
     ]
 
     def cells(count):
         return 10 ** random.uniform(-decades, decades, count) * (random.random(count) >= zeros)
 
-    return MarkovNetwork(
-        (Factor(scope, cells(int(np.prod(list(scope.values()))))) for scope in scopes), sizes
-    )
+    return MarkovNetwork((Factor(scope, cells(int(np.prod(list(scope.values()))))) for scope in scopes), sizes)
 
 
 @settings(max_examples=100)
-@given(
-    seeds,
-    st.sampled_from([1, 30, 150, 300]),
-    st.sampled_from([0, 0.1, 0.6]),
-    st.sampled_from([None, 2**25 - 1]),
-)
+@given(seeds, st.sampled_from([1, 30, 150, 300]), st.sampled_from([0, 0.1, 0.6]), st.sampled_from([None, 2**25 - 1]))
 def test_the_compiled_engine_agrees(seed, decades, zeros, memory):
     model, evidence = wide_model(seed, decades, zeros), {"v0": 0}
 

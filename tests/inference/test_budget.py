@@ -69,9 +69,7 @@ def test_a_small_budget_gives_the_same_answer_within_it(operation):
         if key == "marginals":
             assert flat(tight[key]) == pytest.approx(flat(value), abs=1e-12)
         else:
-            assert tight[key] == (
-                value if key in ("assignment", "states", "variables") else pytest.approx(value)
-            )
+            assert tight[key] == (value if key in ("assignment", "states", "variables") else pytest.approx(value))
 
 
 def test_conditioning_allocates_no_more_than_the_budget():
@@ -94,9 +92,7 @@ def test_unobserved_findings_of_a_diagnosis_network_are_not_joined():
     model, evidence = BayesianNetwork(causes + findings), {f"f{i}": 0 for i in range(20)}
     marginals = run(model, Marginals(evidence=evidence), memory=2**28, time_limit=20)
     for name in ("d0", "f20", "f299"):
-        assert marginals[name] == pytest.approx(
-            run(model, Marginals([name], evidence, engine="elimination"))[name]
-        )
+        assert marginals[name] == pytest.approx(run(model, Marginals([name], evidence, engine="elimination"))[name])
 
 
 def test_a_running_kernel_stops_when_told():

@@ -77,9 +77,7 @@ def test_impossible_evidence_that_no_single_factor_shows(engine):
 
 
 def test_equal_factors_both_count(engine):
-    assert posterior(MarkovNetwork([Factor({"A": 2}, [1, 3])] * 2), "A", {}, engine) == pytest.approx(
-        [0.1, 0.9]
-    )
+    assert posterior(MarkovNetwork([Factor({"A": 2}, [1, 3])] * 2), "A", {}, engine) == pytest.approx([0.1, 0.9])
 
 
 def test_marginal_map_differs_from_the_mpe(engine):
@@ -111,9 +109,7 @@ def test_soft_evidence_leaves_no_trace(engine):
 
 
 def test_states_are_names_and_never_positions(engine):
-    model = BayesianNetwork(
-        [TabularCPD("A", [2, 1, 0], [0.2, 0.3, 0.5]), TabularCPD("B", ["None", "x"], [0.1, 0.9])]
-    )
+    model = BayesianNetwork([TabularCPD("A", [2, 1, 0], [0.2, 0.3, 0.5]), TabularCPD("B", ["None", "x"], [0.1, 0.9])])
     assert posterior(model, "A", {"A": 0}, engine) == [0, 0, 1]
     assert posterior(model, "B", {"B": None}, engine) == pytest.approx([0.1, 0.9])
 
@@ -137,9 +133,7 @@ def test_a_state_that_underflowed_is_revived_by_later_evidence(engine):
     model = BayesianNetwork([binary(0, [0.3]), *copies])
     evidence = {i: {0: 1e-200, 1: 1} if i < 4 else {0: 1, 1: 1e-200} for i in range(8)}
     assert posterior(model, "3", evidence, engine) == pytest.approx([0.3, 0.7])
-    assert run(model, Probability(evidence, engine=engine)).log_probability == pytest.approx(
-        -800 * math.log(10)
-    )
+    assert run(model, Probability(evidence, engine=engine)).log_probability == pytest.approx(-800 * math.log(10))
 
 
 @pytest.mark.parametrize("tiny", [1e-300, 5e-324])
@@ -164,9 +158,7 @@ def test_a_long_hidden_markov_model_matches_forward_backward(engine):
         backward.append(move.T @ (emit[seen[-t]] * backward[-1]) / backward[-1].sum())
     expected = np.array(forward) * backward[::-1]
 
-    result = run(
-        BayesianNetwork(cpds), Marginals(evidence={f"o{t}": seen[t] for t in range(1000)}, engine=engine)
-    )
+    result = run(BayesianNetwork(cpds), Marginals(evidence={f"o{t}": seen[t] for t in range(1000)}, engine=engine))
     assert [result[f"h{t}"]["0"] for t in range(1000)] == pytest.approx(expected[:, 0] / expected.sum(axis=1))
 
 
@@ -186,8 +178,6 @@ def test_seventy_parents_of_one_state(engine):
 
 
 def test_a_variable_of_many_states(engine):
-    model = MarkovNetwork(
-        [Factor({"A": 700, "B": 300}, np.arange(210_000) % 7), Factor({"B": 300}, np.arange(300))]
-    )
+    model = MarkovNetwork([Factor({"A": 700, "B": 300}, np.arange(210_000) % 7), Factor({"B": 300}, np.arange(300))])
     expected = model.factors[0].values @ np.arange(300)
     assert posterior(model, "A", {}, engine) == pytest.approx(expected / expected.sum())

@@ -63,10 +63,7 @@ def test_the_base_prices_the_joint():
 @pytest.mark.parametrize(
     ("operation", "cause"),
     [
-        (
-            Marginals(engine="magic"),
-            "no engine named 'magic'.*'compiled', 'elimination', 'loopy', 'sampling'",
-        ),
+        (Marginals(engine="magic"), "no engine named 'magic'.*'compiled', 'elimination', 'loopy', 'sampling'"),
         (Marginals(engine=dict), "subclass of Inference"),
         (Marginals(engine="sampling:samples=0"), "samples=N from 1 up"),
         (Marginals(engine="compiled:seed=1"), "takes none"),
@@ -90,9 +87,7 @@ def test_loopy_propagation_is_exact_on_a_tree_and_says_that_it_converged():
 
 def test_loopy_propagation_answers_what_is_too_large_to_solve():
     small, large = grid(8), run(grid(40), Marginals(engine="loopy"))
-    assert flat(run(small, Marginals(engine="loopy"))) == pytest.approx(
-        flat(run(small, Marginals())), abs=0.02
-    )
+    assert flat(run(small, Marginals(engine="loopy"))) == pytest.approx(flat(run(small, Marginals())), abs=0.02)
     assert flat(large).sum() == pytest.approx(1600)
 
 

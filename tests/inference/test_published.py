@@ -19,8 +19,7 @@ def answers(folder):
 
 
 @pytest.mark.parametrize(
-    ("name", "engine"),
-    [*((name, None) for name in NETWORKS), ("alarm", "elimination"), ("pigs", "elimination")],
+    ("name", "engine"), [*((name, None) for name in NETWORKS), ("alarm", "elimination"), ("pigs", "elimination")]
 )
 def test_bayesian_networks(name, engine):
     model = read(network_path(name))
@@ -41,8 +40,7 @@ def test_bayesian_networks(name, engine):
 
 
 @pytest.mark.parametrize(
-    "name",
-    ["Alchemy_11", "Grids_13", "Pedigree_11", "Promedus_17", "Segmentation_11", "linkage_21", "relational_3"],
+    "name", ["Alchemy_11", "Grids_13", "Pedigree_11", "Promedus_17", "Segmentation_11", "linkage_21", "relational_3"]
 )
 @pytest.mark.parametrize("memory", [None, 2**24])
 def test_competition_problems(name, memory):

@@ -40,16 +40,12 @@ def test_rows_equal_brute_force(model, seed, blanks):
         evidence = {name: known[name][state] for name, state in zip(columns, case, strict=True) if state >= 0}
         weight = brute_force.weights(model, evidence).sum()
         assert np.exp(log_weights[row]) == pytest.approx(weight, rel=1e-12, abs=0)
-        assert probabilities[row] == pytest.approx(
-            weight / brute_force.weights(model).sum(), rel=1e-12, abs=0
-        )
+        assert probabilities[row] == pytest.approx(weight / brute_force.weights(model).sum(), rel=1e-12, abs=0)
         if weight:
             expected = np.concatenate([brute_force.joint(model, [name], evidence) for name in targets])
             assert marginals[:, row] == pytest.approx(expected, abs=1e-12)
             joint = brute_force.joint(model, targets, evidence)
-            assert (joint[tuple(positions[:, row])], np.exp(log_best[row])) == pytest.approx(
-                [joint.max()] * 2
-            )
+            assert (joint[tuple(positions[:, row])], np.exp(log_best[row])) == pytest.approx([joint.max()] * 2)
 
 
 def test_no_kernel_is_compiled_a_second_time():

@@ -109,9 +109,7 @@ def freeze_between_writes(worker, store):
     """A process that froze while it held SQLite's one write lock would stop every other."""
     with store._database.write():
         worker.signal_all(signal.SIGSTOP)
-        wait_until(
-            lambda: all(psutil.Process(pid).status() == psutil.STATUS_STOPPED for pid in worker.children())
-        )
+        wait_until(lambda: all(psutil.Process(pid).status() == psutil.STATUS_STOPPED for pid in worker.children()))
 
 
 def test_a_job_that_outlives_its_lease_runs_once(brokered, gated):
@@ -159,9 +157,7 @@ Store(*sys.argv[1:]).submit("student", Marginals(), tag="unannounced")
 def test_work_goes_on_without_redis_and_uses_it_again(brokered, redis, gated):
     settings = brokered.settings
     with worker_for(brokered, concurrency=1) as worker:
-        client = subprocess.run(
-            [sys.executable, "-c", DYING_CLIENT, settings.database_url, settings.broker_url]
-        )
+        client = subprocess.run([sys.executable, "-c", DYING_CLIENT, settings.database_url, settings.broker_url])
         assert client.returncode == -signal.SIGKILL
         assert brokered.job(brokered.jobs(tag="unannounced").jobs[0].id).wait(timeout=120)
 

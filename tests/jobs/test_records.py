@@ -24,9 +24,7 @@ def listed(store, *model, **wanted):
 
 def test_the_record_says_where_an_answer_came_from(store):
     start = datetime.now(UTC)
-    job = store.submit(
-        "school", Marginals("g", {"d": "easy"}), author="ana", tag=17, priority=2, time_limit=60
-    )
+    job = store.submit("school", Marginals("g", {"d": "easy"}), author="ana", tag=17, priority=2, time_limit=60)
     job.wait()
     record = job.record()
     assert (record.author, record.tag, record.reference, record.model) == ("ana", "17", "school", "school@1")
@@ -67,9 +65,7 @@ def test_jobs_are_filtered_and_paged(store):
 
     for job in (done, failed, queued, cancelled):
         assert listed(store, state=job.state) == [job.id]
-    assert (
-        listed(store, "school") == listed(store, "school", versions=(1, 2)) == [queued.id, failed.id, done.id]
-    )
+    assert listed(store, "school") == listed(store, "school", versions=(1, 2)) == [queued.id, failed.id, done.id]
     assert listed(store, "school@1") == listed(store, until=between) == [failed.id, done.id]
     assert listed(store, since=between) == [cancelled.id, queued.id]
     assert listed(store, author="ana") == [queued.id, done.id]
@@ -81,8 +77,7 @@ def test_jobs_are_filtered_and_paged(store):
 
 
 @pytest.mark.parametrize(
-    "wanted",
-    [{"state": "done"}, {"limit": 0}, {"cursor": "x"}, {"versions": (1, 2)}, {"since": datetime(2026, 1, 1)}],
+    "wanted", [{"state": "done"}, {"limit": 0}, {"cursor": "x"}, {"versions": (1, 2)}, {"since": datetime(2026, 1, 1)}]
 )
 def test_a_malformed_filter_is_refused(store, wanted):
     with pytest.raises(InvalidQueryError):

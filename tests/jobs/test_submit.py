@@ -173,11 +173,7 @@ def test_an_idempotency_key_returns_the_first_job(store):
     store.commit("student", revised())
     again = store.submit("student", Marginals("g"), idempotency_key="order 7")
     assert (again.id, again.version.number) == (first.id, 1)
-    for ref, operation, tag in [
-        ("student", MAP(), None),
-        ("student@2", GRADE, None),
-        ("student", GRADE, "t"),
-    ]:
+    for ref, operation, tag in [("student", MAP(), None), ("student@2", GRADE, None), ("student", GRADE, "t")]:
         with pytest.raises(ConflictError, match=first.id):
             store.submit(ref, operation, tag=tag, idempotency_key="order 7")
     assert len(store.jobs().jobs) == 1
@@ -185,9 +181,7 @@ def test_an_idempotency_key_returns_the_first_job(store):
 
 def test_racing_submits_with_one_idempotency_key_make_one_batch(store):
     with ThreadPoolExecutor(6) as pool:
-        batches = list(
-            pool.map(lambda _: store.submit_many("student", distinct(3), idempotency_key="k"), range(6))
-        )
+        batches = list(pool.map(lambda _: store.submit_many("student", distinct(3), idempotency_key="k"), range(6)))
     assert all(batch == batches[0] for batch in batches)
     assert len(store.jobs().jobs) == store.status().queued == 3
 
@@ -204,9 +198,7 @@ def test_cancelling_one_job_spares_another_that_shares_its_task(store):
 
 def test_a_retry_is_a_new_job_linked_to_the_old(store):
     store.commit("grid", grid(9))
-    job = store.submit(
-        "grid", Joint([f"x{i}_{j}" for i in (0, 8) for j in range(7)]), memory=1000, tag="case"
-    )
+    job = store.submit("grid", Joint([f"x{i}_{j}" for i in (0, 8) for j in range(7)]), memory=1000, tag="case")
     with pytest.raises(TooExpensiveError):
         job.result()
     retry = job.retry(memory=2**30)
@@ -228,9 +220,7 @@ def test_a_replay_is_computed_afresh_and_is_no_answer_given(store):
 
 
 def test_higher_priorities_go_first(store):
-    jobs = [
-        store.submit("student", each, priority=p) for each, p in zip(distinct(3), (-1, 0, 5), strict=True)
-    ]
+    jobs = [store.submit("student", each, priority=p) for each, p in zip(distinct(3), (-1, 0, 5), strict=True)]
     store.results(jobs)
     starts = [job.record().attempts[0].started_at for job in jobs]
     assert starts[2] < min(starts[:2])

@@ -46,16 +46,11 @@ def test_a_celery_worker_answers_and_then_the_cache_does(brokered, postgres_url,
     assert again.result(timeout=0) == job.result()
 
 
-def test_another_celery_application_on_the_same_redis_is_undisturbed(
-    brokered, postgres_url, broker_url, monkeypatch
-):
+def test_another_celery_application_on_the_same_redis_is_undisturbed(brokered, postgres_url, broker_url, monkeypatch):
     for name in ("CELERY_BROKER_URL", "CELERY_BROKER_READ_URL", "CELERY_RESULT_BACKEND"):
         monkeypatch.setenv(name, broker_url.replace("/0", "/1"))
     monkeypatch.setenv("CELERY_CONFIG_MODULE", "no_such_module")
-    with (
-        Worker(postgres_url, broker_url, concurrency=1) as worker,
-        redis.Redis.from_url(broker_url) as client,
-    ):
+    with Worker(postgres_url, broker_url, concurrency=1) as worker, redis.Redis.from_url(broker_url) as client:
         brokered.run("student", queries(0, 1)[0], timeout=120)
         for name in ("CELERY_BROKER_URL", "CELERY_BROKER_READ_URL", "CELERY_RESULT_BACKEND"):
             monkeypatch.delenv(name)
@@ -118,9 +113,7 @@ def test_without_a_broker_many_processes_write_to_sqlite_at_once(sqlite_url):
         clients = [subprocess.Popen([*command, str(first)], cwd=ROOT) for first in (0, 100, 200)]
         assert [client.wait() for client in clients] == [0] * 3
         wait_until(lambda: len(store.jobs(state="succeeded", limit=500).jobs) == 450)
-        assert [store.run("student", each, record=False) for each in queries(0, 350)] == expected(
-            queries(0, 350)
-        )
+        assert [store.run("student", each, record=False) for each in queries(0, 350)] == expected(queries(0, 350))
         assert worker.stop() == 0
         assert len(worker.log().splitlines()) == 1 + len(worker.job_lines())
 

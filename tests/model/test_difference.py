@@ -21,12 +21,7 @@ def expected_cells(old, new):
 
 
 def states_of(model, among):
-    return {
-        (name, state)
-        for name in model.variables
-        if name in among.variables
-        for state in model.variables[name]
-    }
+    return {(name, state) for name in model.variables if name in among.variables for state in model.variables[name]}
 
 
 @given(st.sampled_from(["bayesian", "markov"]), seeds, st.integers(1, 6))
@@ -49,9 +44,9 @@ def test_random_edits_are_reported_exactly(kind, seed, count):
         (old, new, found.variables_removed, found.states_removed, found.edges_removed),
     ):
         assert set(variables) == first.variables.keys() - second.variables.keys()
-        assert {(name, state) for name in states for state in states[name]} == states_of(
-            first, second
-        ) - states_of(second, first)
+        assert {(name, state) for name in states for state in states[name]} == states_of(first, second) - states_of(
+            second, first
+        )
         assert set(map(edge, edges)) == set(map(edge, first.edges)) - set(map(edge, second.edges))
     assert bool(found) == (meaning(old) != meaning(new))
 
@@ -119,9 +114,7 @@ def test_more_parents_than_numpy_has_axes():
     roots = [TabularCPD(f"p{number}", 1, [1]) for number in range(70)]
 
     def model(parents, p):
-        return BayesianNetwork(
-            [*roots, TabularCPD("x", 2, [p, 1 - p], {root.variable: 1 for root in parents})]
-        )
+        return BayesianNetwork([*roots, TabularCPD("x", 2, [p, 1 - p], {root.variable: 1 for root in parents})])
 
     assert not difference(model(roots, 0.5), model(roots[::-1], 0.5))
     assert difference(model(roots, 0.5), model(roots[::-1], 0.25)).tables[0].largest == pytest.approx(0.25)

@@ -64,10 +64,7 @@ def test_a_parents_states_are_aligned_by_name():
         (lambda: BayesianNetwork([binary("A", [0.1])] * 2), "'A' has two CPDs"),
         (lambda: BayesianNetwork([]), "at least one variable"),
         (lambda: student().replace(binary("Z", [0.1])), "no CPD of 'Z'"),
-        (
-            lambda: MarkovNetwork([Factor({"A": 2}, [1, 1]), Factor({"A": 3}, [1, 1, 1])]),
-            "gives 'A' the states",
-        ),
+        (lambda: MarkovNetwork([Factor({"A": 2}, [1, 1]), Factor({"A": 3}, [1, 1, 1])]), "gives 'A' the states"),
         (lambda: Note(position=(float("nan"), 0)), "finite"),
         (lambda: Annotations("a\0b"), "NUL"),
     ],

@@ -96,9 +96,7 @@ def test_every_claimed_independence_holds_in_the_joint(model, random):
     listed = model.local_independencies(model.variables)
     listed += model.pairwise_independencies() if model.kind == "markov" else []
     assert all(model.is_independent(*each) for each in listed)
-    assert all(
-        joint.is_independent(*each) for each in [*random.sample(claims, min(len(claims), 20)), *listed]
-    )
+    assert all(joint.is_independent(*each) for each in [*random.sample(claims, min(len(claims), 20)), *listed])
     assert model.is_imap_of(joint)
 
 

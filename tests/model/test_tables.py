@@ -5,14 +5,7 @@ import pickle
 import numpy as np
 import pytest
 
-from pgmstore import (
-    Factor,
-    ImpossibleEvidenceError,
-    InvalidModelError,
-    InvalidQueryError,
-    TabularCPD,
-    factor_product,
-)
+from pgmstore import Factor, ImpossibleEvidenceError, InvalidModelError, InvalidQueryError, TabularCPD, factor_product
 from tests.models import loop, student
 
 AB = Factor({"A": ["x", "y"], "B": 3}, [1, 2, 3, 4, 5, 6])
@@ -104,11 +97,6 @@ def test_a_bad_cpd_is_refused_by_name(states, values, cause):
 
 def test_tables_print_with_names_as_text():
     factor = Factor({"<b>": ["\x1b[31m", "plain"]}, [1, 0.25])
-    assert repr(factor).splitlines() == [
-        "<b>       value",
-        "--------  -----",
-        "\\x1b[31m  1",
-        "plain     0.25",
-    ]
+    assert repr(factor).splitlines() == ["<b>       value", "--------  -----", "\\x1b[31m  1", "plain     0.25"]
     assert "<th>&lt;b&gt;</th>" in factor._repr_html_()
     assert len(repr(Factor({"A": 10**5}, np.ones(10**5))).splitlines()) == 203

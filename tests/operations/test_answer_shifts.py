@@ -18,9 +18,7 @@ def test_shifts_and_flips_follow_their_definitions(seed):
     *_, new = (first_columns(editor.edit()) for _ in range(3))
     shared = [name for name in old if name in new]
     moves = [
-        abs(new[name].get(state, 0) - old[name].get(state, 0))
-        for name in shared
-        for state in old[name] | new[name]
+        abs(new[name].get(state, 0) - old[name].get(state, 0)) for name in shared for state in old[name] | new[name]
     ]
     was, now = ({name: max(side[name], key=side[name].get) for name in shared} for side in (old, new))
     flipped = [name for name in shared if was[name] != now[name]]

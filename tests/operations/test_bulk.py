@@ -38,9 +38,7 @@ def answers(cases, question=GRADE, model=None, **options):
 
 
 def roots(**states):
-    return BayesianNetwork(
-        TabularCPD(name, names, [1 / len(names)] * len(names)) for name, names in states.items()
-    )
+    return BayesianNetwork(TabularCPD(name, names, [1 / len(names)] * len(names)) for name, names in states.items())
 
 
 @pytest.fixture
@@ -100,9 +98,7 @@ def test_every_question_agrees_with_brute_force(engine, model, seed):
 
 def test_approximate_answers_say_so():
     cases = {"D": ["Easy"], "I": ["Intelligent"]}
-    exact, loopy = (
-        run(student(), Bulk(Marginals("G", engine=name), cases)) for name in ("elimination", "loopy")
-    )
+    exact, loopy = (run(student(), Bulk(Marginals("G", engine=name), cases)) for name in ("elimination", "loopy"))
     assert (exact.summary.approximate, loopy.summary.approximate) == (False, True)
     assert loopy.to_arrow()["P(G=A)"].to_pylist() == pytest.approx([EASY_AND_BRIGHT], abs=1e-4)
     (error,) = answers({"x0_0": [0]}, Marginals(engine="loopy:iterations=1"), grid(3))["error"]
@@ -188,9 +184,7 @@ def test_a_near_match_is_carried_if_it_is_kept_or_harmless():
 @pytest.mark.parametrize("frame", [pa.table, pd.DataFrame, pl.DataFrame])
 @pytest.mark.parametrize("format", ["csv", "parquet"])
 def test_frames_keep_their_types(frame, format, tmp_path):
-    result = run(
-        student(), Bulk(MAP("G"), frame({"id": [5, 6], "I": ["Intelligent", "Dumb"], "S": [1, None]}))
-    )
+    result = run(student(), Bulk(MAP("G"), frame({"id": [5, 6], "I": ["Intelligent", "Dumb"], "S": [1, None]})))
     assert result.to_arrow().select(["id", "MAP(G)"]).to_pydict() == {"id": [5, 6], "MAP(G)": ["A", "C"]}
     result.write(tmp_path / f"out.{format}")
     assert list(getattr(pd, f"read_{format}")(tmp_path / f"out.{format}")["MAP(G)"]) == ["A", "C"]
@@ -221,9 +215,7 @@ def test_a_long_result_waits_on_disk_and_outlives_its_file(monkeypatch, file, tm
 
 
 def test_no_rows(file):
-    assert answers(file("id,D\n"), MAP("G")) == {
-        name: [] for name in ["id", "D", "MAP(G)", "probability", "error"]
-    }
+    assert answers(file("id,D\n"), MAP("G")) == {name: [] for name in ["id", "D", "MAP(G)", "probability", "error"]}
 
 
 def test_samples_written_for_a_spreadsheet_are_cases(tmp_path):

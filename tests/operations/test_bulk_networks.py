@@ -26,9 +26,7 @@ def draw(model, columns, random):
     watched, cases = columns[0], []
     for number, row in enumerate(run(model, Sample(ROWS, seed=7)).to_arrow().to_pylist()):
         kept = [name for name in columns if name == watched or number % 2 or random.random() > 0.3]
-        readings = {
-            name: "on" if number // 2 == 1 or place == number else "off" for place, name in enumerate(SENSORS)
-        }
+        readings = {name: "on" if number // 2 == 1 or place == number else "off" for place, name in enumerate(SENSORS)}
         contrary = next(state for state in model.variables[watched] if state != row[watched])
         cases.append({name: row[name] for name in kept} | readings)
         cases[-1]["witness"] = contrary if number < 2 else row[watched]
@@ -46,15 +44,11 @@ def test_bulk_equals_single_queries(name):
         run(model, Bulk(question, cases)).to_arrow() for question in (Marginals(), MAP(), Probability())
     )
 
-    posteriors = np.array(
-        [marginals[f"P({variable}={state})"].to_numpy() for variable, state in variables.pairs]
-    )
+    posteriors = np.array([marginals[f"P({variable}={state})"].to_numpy() for variable, state in variables.pairs])
     logs = likelihoods["log_probability"].to_numpy()
     assert list(logs[:2]) == [-math.inf] * 2 and all(-math.inf < log < -1000 for log in logs[2:4])
     for table in (marginals, explanations):
-        assert ["impossible" in (error or "") for error in table["error"].to_pylist()] == list(
-            logs == -math.inf
-        )
+        assert ["impossible" in (error or "") for error in table["error"].to_pylist()] == list(logs == -math.inf)
     for row in [*range(2, 8), *range(8, ROWS, 9), ROWS]:
         evidence = cases[row]
         assert logs[row] == pytest.approx(run(model, Probability(evidence)).log_probability, abs=1e-9)

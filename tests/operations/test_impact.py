@@ -5,11 +5,7 @@ from pgmstore import BayesianNetwork, Convert, Impact, InvalidQueryError, Tabula
 from pgmstore.operations.bulk import scorer
 from tests.models import student
 
-CASES = {
-    "id": ["a", "b", "c", "d"],
-    "I": ["Intelligent", "Dumb", "Dumb", "Dumb"],
-    "D": ["Easy", None, "Hard", "?!"],
-}
+CASES = {"id": ["a", "b", "c", "d"], "I": ["Intelligent", "Dumb", "Dumb", "Dumb"], "D": ["Easy", None, "Hard", "?!"]}
 
 
 def revised(column=(0.6, 0.3, 0.1)):

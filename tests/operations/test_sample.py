@@ -25,11 +25,7 @@ def test_draws_follow_the_posterior(model, seed):
 
 def test_the_seed_decides_the_table(tmp_path):
     first = run(student(), Sample(50, 1, {"L": 0, "D": "Easy"}))
-    assert (
-        first
-        == run(student(), Sample(50, 1, {"D": "easy", "L": "0"}))
-        != run(student(), Sample(50, 2, {"L": 0}))
-    )
+    assert first == run(student(), Sample(50, 1, {"D": "easy", "L": "0"})) != run(student(), Sample(50, 2, {"L": 0}))
     first.write(tmp_path / "draws.csv")
     assert pyarrow.csv.read_csv(tmp_path / "draws.csv")["G"].to_pylist() == first.to_arrow()["G"].to_pylist()
 

@@ -11,9 +11,7 @@ from pgmstore.operations.triangulate import HEURISTIC_NAMES
 from tests.data import network_path
 from tests.models import grid, loop, networks, random_model, seeds
 
-larger_networks = networks | st.builds(
-    random_model, st.sampled_from(["markov", "bayesian"]), seeds, st.just(14)
-)
+larger_networks = networks | st.builds(random_model, st.sampled_from(["markov", "bayesian"]), seeds, st.just(14))
 
 
 def undirected(model):
@@ -35,17 +33,13 @@ def test_the_result_is_chordal_with_a_junction_tree(heuristic, model):
     assert edge_set(result.edges) == edge_set(graph.edges)
     assert sorted(map(sorted, result.cliques)) == sorted(map(sorted, nx.find_cliques(graph)))
     assert result.width == max(map(len, result.cliques)) - 1
-    assert result.total_size == sum(
-        math.prod(model.variables.select(clique).sizes) for clique in result.cliques
-    )
+    assert result.total_size == sum(math.prod(model.variables.select(clique).sizes) for clique in result.cliques)
 
     tree = nx.Graph(result.tree)
     tree.add_nodes_from(range(len(result.cliques)))
     assert nx.is_tree(tree)
     for name in model.variables:
-        assert nx.is_connected(
-            tree.subgraph(place for place, clique in enumerate(result.cliques) if name in clique)
-        )
+        assert nx.is_connected(tree.subgraph(place for place, clique in enumerate(result.cliques) if name in clique))
     assert run(model, Triangulate(order=result.order)) == result
 
 

@@ -59,10 +59,7 @@ def test_an_operation_does_not_change_with_its_arguments():
 
 
 def test_the_canonical_form_ignores_spelling_and_order():
-    spellings = [
-        Marginals("g", {"s": 1.0, "D": " easy"}),
-        Marginals(["G"], {"D": "Easy", "S": "1"}, engine="compiled"),
-    ]
+    spellings = [Marginals("g", {"s": 1.0, "D": " easy"}), Marginals(["G"], {"D": "Easy", "S": "1"}, engine="compiled")]
     assert len({encode_operation(operation.resolve(student().variables)) for operation in spellings}) == 1
 
 
@@ -89,10 +86,7 @@ print([run(tied, Triangulate(heuristic)) for heuristic in ("best", "H4")])
 """
     outputs = {
         subprocess.run(
-            [sys.executable, "-c", program],
-            env=os.environ | {"PYTHONHASHSEED": seed},
-            capture_output=True,
-            check=True,
+            [sys.executable, "-c", program], env=os.environ | {"PYTHONHASHSEED": seed}, capture_output=True, check=True
         ).stdout
         for seed in "12"
     }

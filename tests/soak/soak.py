@@ -66,9 +66,7 @@ class Report:
 class Site:
     """The processes, and a method for each way in which they fail."""
 
-    FAULTS = (
-        "kill_child kill_worker freeze_worker stop_worker stop_redis flush_redis restart_postgres kill_client"
-    )
+    FAULTS = "kill_child kill_worker freeze_worker stop_worker stop_redis flush_redis restart_postgres kill_client"
 
     def __init__(self, stack, seed, batches, lease):
         self.draw, self.lease = random.Random(seed), lease
@@ -79,8 +77,7 @@ class Site:
         self.store.commit("student", MODEL)
         self.sql(WITNESS)
         self.workers = [
-            stack.enter_context(Worker(self.url, self.redis.url, lease=lease, command=stunts.COMMAND))
-            for _ in range(3)
+            stack.enter_context(Worker(self.url, self.redis.url, lease=lease, command=stunts.COMMAND)) for _ in range(3)
         ]
         self.struck = defaultdict(list)  # when each worker process was
         self.thawing = None
@@ -116,9 +113,7 @@ class Site:
     def victim(self):
         """A worker that is running a task, if there is one."""
         busy = {int(each.name.rpartition(":")[2]) for each in self.store.status().workers if each.tasks}
-        return self.draw.choice(
-            [each for each in self.workers if busy & set(each.children())] or self.workers
-        )
+        return self.draw.choice([each for each in self.workers if busy & set(each.children())] or self.workers)
 
     def strike(self, pids):
         for pid in pids:

@@ -12,9 +12,7 @@ def history(store):
     store.commit("student", BayesianNetwork(student().tables, notes), "first", "ana")
     store.commit("student", revised(student(), "G", 0.2, 0.5, 0.3), "harder", "ben")
     store.set_alias("student", "prod", 2, "cy", "go live")
-    store.commit(
-        "student", BayesianNetwork(student().tables[:-1]), "no SAT", "ana", source="student@1", job="j1"
-    )
+    store.commit("student", BayesianNetwork(student().tables[:-1]), "no SAT", "ana", source="student@1", job="j1")
     store.set_alias("student", "prod", 3, "cy", "promote")
     store.commit("loop", MarkovNetwork(loop().tables, {"alone": 3}), "Markov", "dee")
     store.archive("loop", "dee", "done")

@@ -8,14 +8,7 @@ from pgmstore.database.engines import parse_url
 from pgmstore.database.statements import sqlite_now
 
 CONTENT = ["pgm_annotations", "pgm_variables", "pgm_states", "pgm_tables", "pgm_scopes"]
-HISTORY_TABLES = [
-    *CONTENT,
-    "pgm_models",
-    "pgm_versions",
-    "pgm_entries",
-    "pgm_version_variables",
-    "pgm_version_tables",
-]
+HISTORY_TABLES = [*CONTENT, "pgm_models", "pgm_versions", "pgm_entries", "pgm_version_variables", "pgm_version_tables"]
 
 
 @contextmanager
@@ -37,9 +30,7 @@ def unguarded(url):
         if connection.dialect.name == "sqlite":
             connection.connection.driver_connection.create_function("pgm_now", 1, sqlite_now)
             for name in (
-                connection.exec_driver_sql("SELECT name FROM sqlite_master WHERE type = 'trigger'")
-                .scalars()
-                .all()
+                connection.exec_driver_sql("SELECT name FROM sqlite_master WHERE type = 'trigger'").scalars().all()
             ):
                 connection.exec_driver_sql(f"DROP TRIGGER {name}")
         else:

@@ -4,18 +4,7 @@ import pyarrow as pa
 import pytest
 import sqlalchemy as sa
 
-from pgmstore import (
-    MAP,
-    Bulk,
-    CaseSet,
-    Impact,
-    InvalidQueryError,
-    Marginals,
-    NotFoundError,
-    Probability,
-    Sql,
-    run,
-)
+from pgmstore import MAP, Bulk, CaseSet, Impact, InvalidQueryError, Marginals, NotFoundError, Probability, Sql, run
 from pgmstore.database.bulk.blobs import blobs
 from pgmstore.database.jobs.tables import results
 from pgmstore.operations import decode_operation, encode_operation
@@ -93,9 +82,7 @@ def test_a_file_rewritten_under_its_name_gives_new_answers(store, tmp_path):
     found = []
     for state in ("Easy", "Hard"):
         (tmp_path / "cases.csv").write_text(f"D,I\n{state},Intelligent\n")
-        found += (
-            store.run("student", Bulk(GRADE, tmp_path / "cases.csv"), 60).to_arrow()["P(G=A)"].to_pylist()
-        )
+        found += store.run("student", Bulk(GRADE, tmp_path / "cases.csv"), 60).to_arrow()["P(G=A)"].to_pylist()
     assert found == pytest.approx([0.9, 0.5])
 
 
@@ -134,9 +121,7 @@ def test_impact_as_a_job(store):
     for old, new in [("student@1", "student"), ("student@1", revised), (student(), version)]:
         result = store.impact(old, new, "G", CaseSet("term"), timeout=60)
         assert (result.cases, result.flipped, result.max_shift) == (70, local.flipped, pytest.approx(0.6))
-        assert [(row.row, row.case) for row in result.worst_rows] == [
-            (r.row, r.case) for r in local.worst_rows
-        ]
+        assert [(row.row, row.case) for row in result.worst_rows] == [(r.row, r.case) for r in local.worst_rows]
     assert store.jobs().jobs[-1].operation["new"] == "student@2"
     assert store.impact("student@1", "student@2", timeout=60) == run(student(), Impact(revised))
     with pytest.raises(InvalidQueryError, match="nothing to predict"):

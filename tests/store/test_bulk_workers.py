@@ -71,9 +71,7 @@ def test_three_workers_fire_each_due_time_once(postgres_url, broker_url, tmp_pat
         store.commit("student", student())
         store.put_cases("term", {"D": ["Easy"], "I": ["Intelligent"]})
         bulk = Bulk(Marginals("G"), CaseSet("term"))
-        store.add_schedule(
-            "often", "student", bulk, "*/2 * * * * *", output=tmp_path / "{date}-{time}.parquet"
-        )
+        store.add_schedule("often", "student", bulk, "*/2 * * * * *", output=tmp_path / "{date}-{time}.parquet")
         wait_until(lambda: len(store.schedule_runs("often")) >= 5, timeout=200)
         store.pause_schedule("often")
         wait_until(lambda: store.schedule_runs("often")[0].state != "running", timeout=200)

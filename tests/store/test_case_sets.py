@@ -28,11 +28,7 @@ def test_frames_come_back_with_their_types(store):
     tables = [
         pa.table(columns | {"at": pa.array([datetime(2026, 3, 1), None], pa.timestamp("s"))}),
         pa.table(pl.DataFrame(columns | {"kind": pl.Series(["x", "y"], dtype=pl.Categorical)})),
-        pa.table(
-            pd.DataFrame(
-                {"kind": pd.Categorical(["y", "x"]), "n": pd.Categorical([2, 1]), "none": [None, None]}
-            )
-        ),
+        pa.table(pd.DataFrame({"kind": pd.Categorical(["y", "x"]), "n": pd.Categorical([2, 1]), "none": [None, None]})),
     ]
     for table in tables:
         stored = store.get_cases(store.put_cases("typed", table).ref).to_arrow()

@@ -52,22 +52,13 @@ def test_awkward_models_come_back_bit_for_bit(store, database_url):
     text = "'; DROP TABLE x; -- %s :name \\ \"é😀\n" + "long" * 2000
     models = [
         MarkovNetwork(
-            [
-                Factor(
-                    {"x": ["2", "1", "0"], "y": 2},
-                    [1e-300, 5e-324, -0.0, 1.7976931348623157e308, 0.1 + 0.2, 1e22],
-                )
-            ]
+            [Factor({"x": ["2", "1", "0"], "y": 2}, [1e-300, 5e-324, -0.0, 1.7976931348623157e308, 0.1 + 0.2, 1e22])]
         ),
         MarkovNetwork([*loop().tables, *loop().tables, Factor({}, [2])], {"alone": 2, "D": ["1", "0"]}),
         MarkovNetwork([], {"alone": 1}),
         BayesianNetwork([*roots, TabularCPD("x", 2, [0.5, 0.5], {root.variable: 1 for root in roots})]),
-        BayesianNetwork(
-            [TabularCPD("a", ["x", "y"], [0.5, 0.495]), TabularCPD("b", 1, [[1, 1]], {"a": ["y", "x"]})]
-        ),
-        BayesianNetwork(
-            [TabularCPD(text, [text, "None"], [1, 0])], Annotations(text, text, {text: Note(text)})
-        ),
+        BayesianNetwork([TabularCPD("a", ["x", "y"], [0.5, 0.495]), TabularCPD("b", 1, [[1, 1]], {"a": ["y", "x"]})]),
+        BayesianNetwork([TabularCPD(text, [text, "None"], [1, 0])], Annotations(text, text, {text: Note(text)})),
     ]
     versions = [store.commit("m", model, message=text) for model in models]
     with Store(database_url) as other:
@@ -102,17 +93,9 @@ def test_a_version_adds_only_what_it_changes(store, database_url):
     before = row_counts(database_url)
     store.commit("student", revised(student(), "S", 0.5, 0.5))
     growth = {
-        table: count - before[table]
-        for table, count in row_counts(database_url).items()
-        if count > before[table]
+        table: count - before[table] for table, count in row_counts(database_url).items() if count > before[table]
     }
-    assert growth == {
-        "pgm_tables": 1,
-        "pgm_scopes": 2,
-        "pgm_versions": 1,
-        "pgm_entries": 1,
-        "pgm_version_tables": 1,
-    }
+    assert growth == {"pgm_tables": 1, "pgm_scopes": 2, "pgm_versions": 1, "pgm_entries": 1, "pgm_version_tables": 1}
     store.commit("copy", student())
     assert row_counts(database_url)["pgm_tables"] == before["pgm_tables"] + 1
 
@@ -145,17 +128,14 @@ def test_a_failed_commit_leaves_nothing_behind(store, database_url, monkeypatch)
     assert store.commit("m", loop()).number == 1
 
 
-@pytest.mark.parametrize(
-    "name", ["", "1st", "a.b", "a/b", "a@b", "a\0", "a\n", "a ", "a" * 201, "a\ud800", None]
-)
+@pytest.mark.parametrize("name", ["", "1st", "a.b", "a/b", "a@b", "a\0", "a\n", "a ", "a" * 201, "a\ud800", None])
 def test_bad_names_are_refused(sqlite_url, name):
     with Store(sqlite_url) as store, pytest.raises(InvalidQueryError, match="cannot be a model's name"):
         store.commit(name, student())
 
 
 @pytest.mark.parametrize(
-    "arguments",
-    [{"message": "\0"}, {"message": "x" * 10_001}, {"author": "\ud800"}, {"author": 3}, {"expect": "1"}],
+    "arguments", [{"message": "\0"}, {"message": "x" * 10_001}, {"author": "\ud800"}, {"author": 3}, {"expect": "1"}]
 )
 def test_bad_arguments_are_refused(sqlite_url, arguments):
     with Store(sqlite_url) as store, pytest.raises(InvalidQueryError, match=next(iter(arguments))):
@@ -221,9 +201,7 @@ def test_twenty_processes_leave_a_gapless_chain(store, database_url):
             return numbers
 
     assert sorted(number for numbers in together(20, work) for number in numbers) == list(range(1, 61))
-    assert query(database_url, "SELECT count(*), max(position) FROM pgm_entries WHERE model = 'm'") == [
-        (120, 120)
-    ]
+    assert query(database_url, "SELECT count(*), max(position) FROM pgm_entries WHERE model = 'm'") == [(120, 120)]
     assert store.verify().entries == 180
     assert store.verify()
 

@@ -89,9 +89,7 @@ def test_a_damaged_dump_restores_nothing(history, other, other_url, tmp_path):
 
 def test_a_dump_saved_by_an_editor_restores(history, other, tmp_path):
     history.dump(tmp_path / "dump")
-    (tmp_path / "dump").write_bytes(
-        b"\xef\xbb\xbf" + (tmp_path / "dump").read_bytes().replace(b"\n", b"\r\n\r\n")
-    )
+    (tmp_path / "dump").write_bytes(b"\xef\xbb\xbf" + (tmp_path / "dump").read_bytes().replace(b"\n", b"\r\n\r\n"))
     assert other.restore(tmp_path / "dump").entries == 7
 
 

@@ -36,17 +36,12 @@ def test_blame_attributes_each_random_edit(store, kind, seed):
 
     for variable in model.variables:
         found = {
-            (each.variable or frozenset(each.scope), frozenset(each.states.items())): (
-                each.value,
-                each.version,
-            )
+            (each.variable or frozenset(each.scope), frozenset(each.states.items())): (each.value, each.version)
             for each in store.blame(name, variable)
         }
         keys = [key for key in now if variable in ([key] if kind == "bayesian" else key)]
         assert found == {
-            (key, place): (value, cell_numbers[key, place])
-            for key in keys
-            for place, value in now[key].items()
+            (key, place): (value, cell_numbers[key, place]) for key in keys for place, value in now[key].items()
         }
     for variable, numbers in touched.items():
         assert [each.number for each in store.log(name, variable)] == sorted(numbers, reverse=True)
@@ -57,12 +52,7 @@ def test_blame_says_who_when_and_why(history):
     cells = history.blame("student@2", "g")
     assert [(cell.states["G"], cell.value) for cell in cells if cell.version == 2] == [("A", 0.2), ("B", 0.5)]
     assert (cells[0].author, cells[0].time, cells[0].message) == ("ben", second.time, "harder")
-    assert {each.variable: each.version for each in history.blame("student")} == {
-        "D": 1,
-        "I": 1,
-        "G": 3,
-        "L": 1,
-    }
+    assert {each.variable: each.version for each in history.blame("student")} == {"D": 1, "I": 1, "G": 3, "L": 1}
     assert history.blame("loop", "alone") == []
 
 
@@ -92,10 +82,7 @@ def test_the_log_summarises_each_version(history):
 
 
 def test_the_log_follows_a_variable_also_after_its_removal(history):
-    assert [(each.number, each.summary) for each in history.log("student", "s")] == [
-        (3, "removed"),
-        (1, "added"),
-    ]
+    assert [(each.number, each.summary) for each in history.log("student", "s")] == [(3, "removed"), (1, "added")]
     assert [each.summary for each in history.log("loop", "alone")] == ["added"]
     with pytest.raises(InvalidQueryError, match="Choose from 'D', 'G', 'I', 'L', 'S'"):
         history.log("student", "X")

@@ -30,9 +30,7 @@ from tests.models import student
 from tests.store.sql import tamper
 
 DUMB = {"I": "Dumb", "D": "Easy"}
-CASES = pa.table(
-    {"id": ["007", "008", "009", "010"], "I": ["Dumb", "Bright", "Intelligent", None], "D": ["Easy"] * 4}
-)
+CASES = pa.table({"id": ["007", "008", "009", "010"], "I": ["Dumb", "Bright", "Intelligent", None], "D": ["Easy"] * 4})
 
 
 def faulty():
@@ -68,14 +66,7 @@ def picked(row, names="variable state old new shift flipped was now"):
 
 
 def test_a_replay_computes_every_kind_again_and_agrees(store):
-    for operation in (
-        Marginals(),
-        MAP(),
-        Probability(DUMB),
-        Sample(5),
-        Triangulate(),
-        Bulk(MAP(["G"]), CASES),
-    ):
+    for operation in (Marginals(), MAP(), Probability(DUMB), Sample(5), Triangulate(), Bulk(MAP(["G"]), CASES)):
         job = finished(store, operation)
         checked = store.replay(job.id)
         assert (checked.same, checked.largest_difference, checked.replay.cached) == (True, 0, False)
@@ -125,12 +116,7 @@ def test_a_row_for_each_answer_that_the_faulty_version_gave(store, tmp_path):
 
 def test_every_kind_of_query_is_compared(store, tmp_path):
     operations = [MAP(["G"], DUMB), Joint(["G", "S"], DUMB), Probability({"G": "A", **DUMB})]
-    for operation in [
-        *operations,
-        PartitionFunction({"G": "A", **DUMB}),
-        ValueOfInformation("I"),
-        Triangulate(),
-    ]:
+    for operation in [*operations, PartitionFunction({"G": "A", **DUMB}), ValueOfInformation("I"), Triangulate()]:
         finished(store, operation)
     totals, (triangulation, advice, partition, probability, joint, most_probable) = review(store, tmp_path)
     assert picked(most_probable) == (None, "probability", 0.7, 0.4, 0.3, True, "G=A", "G=B")
@@ -165,16 +151,12 @@ def test_an_answer_that_the_new_model_cannot_give_is_listed_with_the_cause(store
     totals, rows = review(store, tmp_path, against=other)
     assert (totals.answers, totals.uncompared) == (7, 5)
     assert "impossible" in rows[0]["note"].lower()
-    assert all(
-        "'S' is not a variable" in row["note"] and row["old"] and row["new"] is None for row in rows[3:]
-    )
+    assert all("'S' is not a variable" in row["note"] and row["old"] and row["new"] is None for row in rows[3:])
 
 
 def test_states_are_matched_by_name(store, tmp_path):
     finished(store, Marginals())
-    _, (row,) = review(
-        store, tmp_path, BayesianNetwork([TabularCPD("D", ["New", "Hard", "Easy"], [0.5, 0.4, 0.1])])
-    )
+    _, (row,) = review(store, tmp_path, BayesianNetwork([TabularCPD("D", ["New", "Hard", "Easy"], [0.5, 0.4, 0.1])]))
     assert picked(row) == ("D", "Easy", 0.6, 0.1, 0.5, True, "D=Easy", "D=New")
     _, (row,) = review(store, tmp_path, BayesianNetwork([TabularCPD("X", 1, [1])]))
     assert "none of the variables" in row["note"]

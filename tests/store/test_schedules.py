@@ -5,16 +5,7 @@ import pyarrow.parquet as pq
 import pytest
 import sqlalchemy as sa
 
-from pgmstore import (
-    BayesianNetwork,
-    Bulk,
-    CaseSet,
-    ConflictError,
-    InvalidQueryError,
-    Marginals,
-    NotFoundError,
-    Sql,
-)
+from pgmstore import BayesianNetwork, Bulk, CaseSet, ConflictError, InvalidQueryError, Marginals, NotFoundError, Sql
 from pgmstore.database.bulk import schedules
 from pgmstore.database.bulk.blobs import blobs
 from tests.models import student
@@ -105,11 +96,7 @@ def test_a_worker_that_dies_after_submitting_leads_to_no_second_job(store, monke
         store.tend_schedules()
     store.put_cases("term", {"D": ["Easy"]})
     run = finish(store)
-    assert (run.state, run.case_set, [job.id for job in store.jobs().jobs]) == (
-        "succeeded",
-        "term@1",
-        [run.job],
-    )
+    assert (run.state, run.case_set, [job.id for job in store.jobs().jobs]) == ("succeeded", "term@1", [run.job])
 
 
 def test_pause_resume_and_remove(store):
@@ -147,18 +134,13 @@ def test_an_older_result_is_never_handed_over_unasked(store):
 
 
 @pytest.mark.parametrize(
-    ("bad", "options", "state"),
-    [(1, {}, "succeeded"), (2, {}, "failed"), (2, {"max_errors": 0.02}, "succeeded")],
+    ("bad", "options", "state"), [(1, {}, "succeeded"), (2, {}, "failed"), (2, {"max_errors": 0.02}, "succeeded")]
 )
 def test_too_many_errors_fail_the_run(store, tmp_path, bad, options, state):
     add(store, output=tmp_path / "out.csv", **options)
     store.put_cases("term", {"D": ["Easy"] * (100 - bad) + ["odd"] * bad})
     run = run_now(store)
-    assert (run.state, run.summary.errors, (tmp_path / "out.csv").exists()) == (
-        state,
-        bad,
-        state == "succeeded",
-    )
+    assert (run.state, run.summary.errors, (tmp_path / "out.csv").exists()) == (state, bad, state == "succeeded")
     assert len(store.run_result(run).to_arrow()) == 100
 
 
@@ -229,10 +211,7 @@ def test_all_that_can_be_checked_is_checked_at_once(store, database_url, monkeyp
         ({"operation": Bulk(Marginals("G"), CaseSet("term"), "name")}, "no column 'name'"),
         ({"operation": Bulk(Marginals("G"), CaseSet("year"))}, "no case set"),
         ({"operation": Bulk(Marginals("G"), "cases.csv")}, "put_cases"),
-        (
-            {"operation": Bulk(Marginals("G"), Sql("school", "SELECT d FROM nowhere"))},
-            "SELECT on 'school' failed",
-        ),
+        ({"operation": Bulk(Marginals("G"), Sql("school", "SELECT d FROM nowhere"))}, "SELECT on 'school' failed"),
         ({"operation": Bulk(Marginals("G"), Sql("school", "SELECT 1 AS n"))}, "No column matches"),
     ]:
         with pytest.raises((InvalidQueryError, NotFoundError), match=cause):

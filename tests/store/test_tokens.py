@@ -50,13 +50,7 @@ def test_a_name_has_one_valid_token(store):
 
 def test_bad_requests_make_nothing(store):
     names = [("", "read"), (" ana", "read"), ("a\nb", "read"), ("a" * 201, "read")]
-    for arguments in [
-        *names,
-        ("a", "root"),
-        ("a", "read", 0),
-        ("a", "read", float("nan")),
-        ("a", "read", 1e30),
-    ]:
+    for arguments in [*names, ("a", "root"), ("a", "read", 0), ("a", "read", float("nan")), ("a", "read", 1e30)]:
         with pytest.raises(InvalidQueryError):
             store.create_token(*arguments)
     with pytest.raises(NotFoundError):

@@ -26,9 +26,7 @@ def alterations(column, value):
         return [value + timedelta(microseconds=1)]
     if value is None:
         return [1 if isinstance(column.type, sa.Integer) else ""]
-    others = (
-        [value + 1, value + 100] if isinstance(value, int) else [value + "x", value[:-2] + "7" + value[-1:]]
-    )
+    others = [value + 1, value + 100] if isinstance(value, int) else [value + "x", value[:-2] + "7" + value[-1:]]
     return [other for other in others if other != value] + [None] * column.nullable
 
 
@@ -182,9 +180,6 @@ def test_triggers_refuse_to_change_history(history, database_url):
         if database_url.startswith("postgresql"):
             statements.append(f"TRUNCATE {table.name} CASCADE")
         for statement in statements:
-            with (
-                pytest.raises(sa.exc.IntegrityError, match="append-only"),
-                connected(database_url) as connection,
-            ):
+            with pytest.raises(sa.exc.IntegrityError, match="append-only"), connected(database_url) as connection:
                 connection.exec_driver_sql(statement)
     assert query(database_url, "SELECT count(*) FROM pgm_entries") == [(7,)]

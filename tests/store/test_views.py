@@ -21,9 +21,7 @@ def test_the_views_hold_every_version_of_a_long_history(store, database_url, kin
     assert sorted(query(database_url, "SELECT version, source, target FROM pgm_view_edges")) == sorted(
         (number, *edge(pair)) for number, model in models.items() for pair in model.edges
     )
-    assert sorted(
-        query(database_url, "SELECT version, variable, position, state FROM pgm_view_states")
-    ) == sorted(
+    assert sorted(query(database_url, "SELECT version, variable, position, state FROM pgm_view_states")) == sorted(
         (number, name, *pair)
         for number, model in models.items()
         for name, states in model.variables.items()
@@ -47,12 +45,9 @@ def test_a_cell_is_found_by_its_states(history, database_url):
 
 
 def test_versions_and_aliases(history, database_url):
-    versions = (
-        "SELECT version, author, message, source, job, digest FROM pgm_view_versions WHERE model = 'student'"
-    )
+    versions = "SELECT version, author, message, source, job, digest FROM pgm_view_versions WHERE model = 'student'"
     assert query(database_url, f"{versions} ORDER BY time DESC") == [
-        (each.number, each.author, each.message, each.source, each.job, each.digest)
-        for each in history.log("student")
+        (each.number, each.author, each.message, each.source, each.job, each.digest) for each in history.log("student")
     ]
     first, second = query(database_url, "SELECT version, since, until FROM pgm_view_aliases ORDER BY since")
     assert (first[0], first[2], second[0], second[2]) == (2, second[1], 3, None)
@@ -61,9 +56,5 @@ def test_versions_and_aliases(history, database_url):
 def test_extreme_numbers_and_a_constant_factor(store, database_url):
     store.commit("m", MarkovNetwork([Factor({"x": 4}, [5e-324, 1e-300, 1e300, 0]), Factor({}, [2])]))
     rows = query(database_url, "SELECT given, value FROM pgm_view_cells ORDER BY table_number, cell")
-    assert (
-        [given for given, _ in rows]
-        == [row.given for row in store.cells("m")]
-        == ["x=0", "x=1", "x=2", "x=3", None]
-    )
+    assert [given for given, _ in rows] == [row.given for row in store.cells("m")] == ["x=0", "x=1", "x=2", "x=3", None]
     assert [value for _, value in rows] == pytest.approx([5e-324, 1e-300, 1e300, 0, 2], rel=1e-15, abs=0)

@@ -62,9 +62,7 @@ SAVED_AS = {
     "margin": "," + CLEAN.replace("\n0", "\n,0"),
     "last blank cell left out": CLEAN.replace("Hard,", "Hard"),
     "gzipped": gzip.compress(CLEAN.encode()),
-    "workbook": workbook(
-        Notes=[], Cases=[["Title"], [], list(COLUMNS), *zip(*COLUMNS.values(), strict=True)]
-    ),
+    "workbook": workbook(Notes=[], Cases=[["Title"], [], list(COLUMNS), *zip(*COLUMNS.values(), strict=True)]),
 }
 
 
@@ -85,9 +83,7 @@ def test_one_column_whose_cells_have_spaces():
     assert read("Report\nIs ill\nnot yet\nnot now\n", ["Is ill"]) == {"Is ill": ["not yet", "not now"]}
 
 
-@pytest.mark.parametrize(
-    "text", [",D\n0,Easy\n1,Hard\n", '"D"\n"0" "Easy"\n"1" "Hard"\n'], ids=["pandas", "R"]
-)
+@pytest.mark.parametrize("text", [",D\n0,Easy\n1,Hard\n", '"D"\n"0" "Easy"\n"1" "Hard"\n'], ids=["pandas", "R"])
 def test_the_unnamed_index_of_a_saved_frame_is_carried(text):
     assert read(text, ()) == {"column 1": ["0", "1"], "D": ["Easy", "Hard"]}
 
@@ -175,15 +171,7 @@ def test_parquet(pack):
 
 
 @pytest.mark.parametrize(
-    "make",
-    [
-        pa.table,
-        pa.record_batch,
-        pd.DataFrame,
-        pl.DataFrame,
-        dict,
-        lambda columns: pa.table(columns).to_pylist(),
-    ],
+    "make", [pa.table, pa.record_batch, pd.DataFrame, pl.DataFrame, dict, lambda columns: pa.table(columns).to_pylist()]
 )
 def test_frames(make):
     stream = open_frame(make(COLUMNS))

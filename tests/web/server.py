@@ -20,9 +20,7 @@ class Server:
 
     def __init__(self, database_url, broker_url=None, options=(), env=()):
         self.store = Store(database_url, broker_url or "")
-        self.tokens = {
-            role: self.store.create_token(f"{role}-token", role, replace=True).token for role in ROLES
-        }
+        self.tokens = {role: self.store.create_token(f"{role}-token", role, replace=True).token for role in ROLES}
         self.command = [COMMAND, "serve", "--port", "0", *options]
         self.env = os.environ | {
             "PGMSTORE_DATABASE_URL": database_url,
@@ -36,9 +34,7 @@ class Server:
         """With that role's token, or none."""
         if role not in self.clients:
             headers = {"Authorization": f"Bearer {self.tokens[role]}"} if role else {}
-            self.clients[role] = httpx.Client(
-                base_url=self.url, headers=headers, timeout=200, trust_env=False
-            )
+            self.clients[role] = httpx.Client(base_url=self.url, headers=headers, timeout=200, trust_env=False)
         return self.clients[role]
 
     def log(self):

@@ -54,9 +54,7 @@ def test_every_route_with_no_token_and_with_each_role(server, request_line):
     if needed is None:
         assert status(None) in (200, 404) or request_line == "POST /sign-in"
         return
-    assert (
-        status(None) == status(None, **bearer("pgm_wrong")) == status(None, Authorization="Basic eDp5") == 401
-    )
+    assert status(None) == status(None, **bearer("pgm_wrong")) == status(None, Authorization="Basic eDp5") == 401
     for role in ROLES:
         if ROLES.index(role) < ROLES.index(needed):
             assert status(role) == 403
@@ -121,9 +119,7 @@ def test_parts_cannot_be_submitted(server, kind):
 def test_no_request_names_a_file(server, tmp_path):
     cases, model, output = (str(tmp_path / file) for file in ("cases.csv", "model.bif", "out.csv"))
     (tmp_path / "cases.csv").write_text("D\nEasy\n")
-    (tmp_path / "model.bif").write_bytes(
-        server.client("read").get("/v1/models/student/file?format=bif").content
-    )
+    (tmp_path / "model.bif").write_bytes(server.client("read").get("/v1/models/student/file?format=bif").content)
     client, pupils = server.client("admin"), bulk({"kind": "case_set", "name": "pupils"})
     operations = [
         bulk(cases),
@@ -154,11 +150,7 @@ def test_a_form_needs_the_proof_of_its_own_session(server):
 
     def status(proof, **headers):
         headers["Cookie"] = f"{COOKIE}={session}"
-        return (
-            server.client(None)
-            .post("/models/student/query", data={"csrf": proof}, headers=headers)
-            .status_code
-        )
+        return server.client(None).post("/models/student/query", data={"csrf": proof}, headers=headers).status_code
 
     assert status("") == status("é") == status(csrf_proof(other)) == 403
     assert status(csrf_proof(session), **{"Sec-Fetch-Site": "cross-site"}) == 403

@@ -54,9 +54,7 @@ def paged(server, path, key="items", **parameters):
 
 
 def test_a_job_is_answered_and_then_cached_as_the_command_prints_it(server):
-    body = marginals("student@prod", targets=["G"], evidence={"D": "Easy", "I": "Intelligent"}) | {
-        "tag": "t1"
-    }
+    body = marginals("student@prod", targets=["G"], evidence={"D": "Easy", "I": "Intelligent"}) | {"tag": "t1"}
     response = server.client("submit").post("/v1/jobs?wait=100", json=body)
     first, again = answer(response), answer(server.client("submit").post("/v1/jobs", json=body))
     assert first["result"]["marginals"]["G"] == pytest.approx({"A": 0.9, "B": 0.08, "C": 0.02})
@@ -81,9 +79,7 @@ def test_every_operation_runs_and_has_a_page(server, kind):
 
 def test_a_failed_job_is_an_answer_with_an_error(server):
     evidence = {"Scale": "light", "Grind": "fine", "Pump": "worn", "Flow": "fast"}
-    job = answer(
-        server.client("submit").post("/v1/jobs?wait=100", json=marginals("espresso", evidence=evidence))
-    )
+    job = answer(server.client("submit").post("/v1/jobs?wait=100", json=marginals("espresso", evidence=evidence)))
     assert (job["state"], job["error"]["code"], "result" in job) == ("failed", "impossible_evidence", False)
 
 
@@ -141,9 +137,7 @@ def test_a_batch_is_whole_and_in_order(server, name):
     assert "position 5" in problem(client.post("/v1/jobs/batch", json=bad), 422, "invalid_query")
     jobs = answer(client.post("/v1/jobs/batch?wait=100", json=bad | {"operations": operations}))["jobs"]
     assert [next(iter(job["result"]["assignment"])) for job in jobs] == list("DIGLS")
-    assert [job["id"] for job in paged(server, "/v1/jobs", "jobs", tag=name)] == [job["id"] for job in jobs][
-        ::-1
-    ]
+    assert [job["id"] for job in paged(server, "/v1/jobs", "jobs", tag=name)] == [job["id"] for job in jobs][::-1]
 
 
 def test_an_idempotency_key_belongs_to_its_token(server, name):
@@ -197,9 +191,7 @@ def test_preconditions_guard_commits_and_aliases(server, name):
     problem(upload(server, name, student(), **{"If-Match": '"2"'}), 409, "conflict")
     assert name not in [model["name"] for model in paged(server, "/v1/models")]
     assert client.delete(f"/v1/models/{name}/archived").status_code == 204
-    assert [model["name"] for model in paged(server, "/v1/models")] == sorted(
-        m.name for m in server.store.models()
-    )
+    assert [model["name"] for model in paged(server, "/v1/models")] == sorted(m.name for m in server.store.models())
 
 
 def test_the_audit_trail(server, name):
@@ -209,9 +201,7 @@ def test_the_audit_trail(server, name):
     for share in (0.125, 0.25, 0.375, 0.5):
         answer(upload(server, name, revised(share)), 201)
     assert [version["number"] for version in paged(server, f"/v1/models/{name}/versions")] == [5, 4, 3, 2, 1]
-    assert [version["number"] for version in paged(server, f"/v1/models/{name}/versions", variable="G")] == [
-        1
-    ]
+    assert [version["number"] for version in paged(server, f"/v1/models/{name}/versions", variable="G")] == [1]
     assert answer(client.get(f"/v1/models/{name}", params={"as_of": then}))["number"] == 1
     cells = answer(client.get("/v1/diff", params={"a": f"{name}@1", "b": name}))["cells"]
     assert {(cell["old"], cell["new"]) for cell in cells} == {(0.6, 0.5), (0.4, 0.5)}
@@ -235,10 +225,7 @@ def test_cases_go_up_and_answers_come_down_as_streams(server, name):
     table = pyarrow.parquet.read_table(io.BytesIO(download.content))
     assert download.headers["transfer-encoding"] == "chunked"
     assert table["P(G=A)"].to_pylist() == pytest.approx([0.9] * rows)
-    assert (
-        gzip.decompress(client.get(f"/v1/jobs/{job['id']}/rows?format=csv.gz").content).count(b"\n")
-        == rows + 1
-    )
+    assert gzip.decompress(client.get(f"/v1/jobs/{job['id']}/rows?format=csv.gz").content).count(b"\n") == rows + 1
 
     assert [each["ref"] for each in paged(server, f"/v1/case-sets/{name}/versions")] == [f"{name}@1"]
     assert name in [each["name"] for each in paged(server, "/v1/case-sets")]
@@ -259,9 +246,7 @@ def test_a_schedule_from_start_to_finish(server, name):
     problem(client.get(f"{path}/rows"), 404, "not_found")
     for _ in range(3):
         answer(client.post(f"{path}/runs"), 202)
-        wait_until(
-            lambda: answer(client.get(f"{path}/runs"))["items"][0]["state"] == "succeeded", interval=0.2
-        )
+        wait_until(lambda: answer(client.get(f"{path}/runs"))["items"][0]["state"] == "succeeded", interval=0.2)
     assert len({run["due"] for run in paged(server, f"{path}/runs")}) == 3
     assert client.get(f"{path}/rows").text.count("\n") == 3
     assert client.delete(path).status_code == 204
@@ -283,9 +268,7 @@ def test_metrics(server):
     wait_until(lambda: samples()["pgmstore_workers",] == 1)
     before = samples()
     for _ in range(2):
-        answer(
-            server.client("submit").post("/v1/jobs?wait=100", json=marginals("espresso", targets=["Heat"]))
-        )
+        answer(server.client("submit").post("/v1/jobs?wait=100", json=marginals("espresso", targets=["Heat"])))
     growth = {key: value - before.get(key, 0) for key, value in samples().items()}
     assert growth["pgmstore_http_request_seconds_count", "POST", "/v1/jobs", "200"] == 2
     assert growth["pgmstore_recent_jobs", "succeeded"] == 2

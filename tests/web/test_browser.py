@@ -128,9 +128,7 @@ def test_a_query_by_keyboard_and_its_link(page, site):
         page.keyboard.press("Enter")
     assert shares(page, CAUSE) == pytest.approx([2 / 3, 1 / 3])
     bar = page.locator("#v1 .meter").first
-    assert bar.locator("rect").bounding_box()["width"] == pytest.approx(
-        bar.bounding_box()["width"] * 2 / 3, abs=1
-    )
+    assert bar.locator("rect").bounding_box()["width"] == pytest.approx(bar.bounding_box()["width"] * 2 / 3, abs=1)
     page.keyboard.press("Tab")  # carries on from the same variable
     expect(page.locator("#v2 .state:focus")).to_contain_text(YES)
 

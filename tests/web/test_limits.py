@@ -87,9 +87,7 @@ def test_waiting_requests_hold_no_threads_and_no_connections(idle_server, postgr
     job = answer(post("/v1/jobs", {"model": "student", "operation": fresh()}), 202)["id"]
     waiting = [socket.create_connection(("127.0.0.1", idle_server.port), timeout=200) for _ in range(1_000)]
     for connection in waiting:
-        connection.sendall(
-            head(f"GET /v1/jobs/{job}?wait=200", idle_server.tokens["read"], "Connection: close")
-        )
+        connection.sendall(head(f"GET /v1/jobs/{job}?wait=200", idle_server.tokens["read"], "Connection: close"))
     assert answer(idle_server.client("read").get(f"/v1/jobs/{job}?wait=0.1"))["state"] == "queued"
 
     process = psutil.Process(idle_server.process.pid)

@@ -32,9 +32,7 @@ def test_schemathesis_finds_no_fault(server, tmp_path):
     }
     lines = ["[parameters]", '"query.wait" = 0']
     lines += [f'"{place}" = {{ dictionary = "d{n}", probability = 0.8 }}' for n, place in enumerate(known)]
-    lines += [
-        f"[dictionaries.d{n}]\nvalues = {json.dumps(values)}" for n, values in enumerate(known.values())
-    ]
+    lines += [f"[dictionaries.d{n}]\nvalues = {json.dumps(values)}" for n, values in enumerate(known.values())]
     (tmp_path / "schemathesis.toml").write_text("\n".join(lines))
     command = [COMMAND.with_name("schemathesis"), "run", f"{server.url}/openapi.json", "--no-color"]
     command += ["--header", f"Authorization: Bearer {server.tokens['admin']}", "--checks", ",".join(CHECKS)]
@@ -60,6 +58,4 @@ def test_the_manual_has_every_route_with_its_role(server):
         for method, operation in methods.items()
         if path.startswith("/v1/")
     }
-    assert (
-        set(re.findall(r"\| `([A-Z]+ /\S+)` \| (\w+) \|", (ROOT / "docs" / "http.md").read_text())) == served
-    )
+    assert set(re.findall(r"\| `([A-Z]+ /\S+)` \| (\w+) \|", (ROOT / "docs" / "http.md").read_text())) == served

@@ -31,9 +31,7 @@ def test_the_first_start_is_closed_and_the_manual_works_on_it(tmp_path):
 
         manual = (ROOT / "docs" / "http.md").read_text()
         blocks = [block for block in re.findall(r"```sh\n(.*?)```", manual, re.DOTALL) if "curl" in block]
-        script = (
-            "".join(blocks).replace(":8000", f":{address.port}").replace("curl ", "curl --fail-with-body ")
-        )
+        script = "".join(blocks).replace(":8000", f":{address.port}").replace("curl ", "curl --fail-with-body ")
         (tmp_path / "examples").symlink_to(ROOT / "examples")
         env = os.environ | {"PATH": f"{COMMAND.parent}:{os.environ['PATH']}", "no_proxy": "*"}
         done = subprocess.run(["bash", "-ec", script], cwd=tmp_path, env=env, capture_output=True, text=True)

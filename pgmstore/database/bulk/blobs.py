@@ -34,9 +34,7 @@ def put(database: Database, content: bytes, links: Sequence[str] = ()) -> str:
         with database.write() as connection:
             present = connection.scalar(sa.select(sa.func.count()).where(among(blobs.c.name, links)))
             if present != len(set(links)):
-                raise UnavailableError(
-                    "A prune removed some of these rows while they were being stored. Try again."
-                )
+                raise UnavailableError("A prune removed some of these rows while they were being stored. Try again.")
             row = {"name": name, "links": " ".join(dict.fromkeys(links)), "content": content}
             connection.execute(insert_new(connection, blobs).values(put_at=now()), row)
     return name
@@ -45,9 +43,7 @@ def put(database: Database, content: bytes, links: Sequence[str] = ()) -> str:
 def get(database: Database, name: str) -> bytes:
     rows = database.fetch(_CONTENT, blob=name)
     if not rows:
-        raise NotFoundError(
-            "These cases or answers are no longer in the store: they were pruned, or expired."
-        )
+        raise NotFoundError("These cases or answers are no longer in the store: they were pruned, or expired.")
     return bytes(rows[0][0])
 
 

@@ -56,14 +56,10 @@ def add(database: Database, name: str, blob: str, **values: Any) -> CaseSetVersi
             if row and row.blob == blob:
                 return _version(row)
             number = row.number + 1 if row else 1
-            insert = insert_new(connection, case_sets).values(
-                name=name, number=number, blob=blob, time=now(), **values
-            )
+            insert = insert_new(connection, case_sets).values(name=name, number=number, blob=blob, time=now(), **values)
             if connection.execute(insert.returning(case_sets.c.number)).first():
                 return _version(
-                    connection.execute(
-                        _VERSIONS.where(case_sets.c.name == name, case_sets.c.number == number)
-                    ).one()
+                    connection.execute(_VERSIONS.where(case_sets.c.name == name, case_sets.c.number == number)).one()
                 )
 
 
@@ -85,9 +81,7 @@ def versions(
     """Newest first."""
     query = _VERSIONS.where(case_sets.c.name == checked_name(name, "a case set's name")).limit(limit)
     with database.read() as connection:
-        rows = connection.execute(
-            query if number is None else query.where(case_sets.c.number == number)
-        ).all()
+        rows = connection.execute(query if number is None else query.where(case_sets.c.number == number)).all()
     if not rows and name not in (known := [version.name for version in newest(database)]):
         raise NotFoundError(f"There is no case set {name!r}. {suggest(name, known)}")
     return list(map(_version, rows))
@@ -98,9 +92,7 @@ def newest(database: Database) -> list[CaseSetVersion]:
     if not database.exists:
         return []
     with database.read() as connection:
-        return sorted(
-            map(_version, connection.execute(_VERSIONS.where(IS_NEWEST))), key=lambda set_: set_.name
-        )
+        return sorted(map(_version, connection.execute(_VERSIONS.where(IS_NEWEST))), key=lambda set_: set_.name)
 
 
 def remove(database: Database, name: str) -> None:

@@ -133,9 +133,7 @@ def every(database: Database) -> list[Schedule]:
     if not database.exists:
         return []
     with database.read() as connection:
-        return sorted(
-            (Schedule(*row) for row in connection.execute(schedules.select())), key=lambda one: one.name
-        )
+        return sorted((Schedule(*row) for row in connection.execute(schedules.select())), key=lambda one: one.name)
 
 
 def find(database: Database, name: str) -> Schedule:
@@ -143,9 +141,7 @@ def find(database: Database, name: str) -> Schedule:
     with database.read() as connection:
         if row := connection.execute(query).first():
             return Schedule(*row)
-    raise NotFoundError(
-        f"There is no schedule {name!r}. {suggest(name, [one.name for one in every(database)])}"
-    )
+    raise NotFoundError(f"There is no schedule {name!r}. {suggest(name, [one.name for one in every(database)])}")
 
 
 def update(database: Database, name: str, **values: Any) -> None:
@@ -208,9 +204,7 @@ class Lease:
     @classmethod
     def take(cls, database: Database, name: str, due: datetime, job: str | None) -> "Lease | None":
         """None if the run is held, or has moved on since it was seen with this job."""
-        free = sa.and_(
-            _is(name, due), _UNFINISHED, runs.c.leased_until <= now(), runs.c.job.is_not_distinct_from(job)
-        )
+        free = sa.and_(_is(name, due), _UNFINISHED, runs.c.leased_until <= now(), runs.c.job.is_not_distinct_from(job))
         taking = runs.update().where(free).values(attempt=runs.c.attempt + 1, leased_until=now(cls.SECONDS))
         with database.write() as connection:
             attempt = connection.scalar(taking.returning(runs.c.attempt))
@@ -234,9 +228,7 @@ class Lease:
                 runs.update().where(self._held).values(**values).returning(runs.c.started_at)
             ).first()
             if finished and summary and state == "succeeded" and finished.started_at >= schedule.added_at:
-                connection.execute(
-                    schedules.update().where(same).values(evidence_columns=summary.evidence_columns)
-                )
+                connection.execute(schedules.update().where(same).values(evidence_columns=summary.evidence_columns))
 
     def _update(self, **values: Any) -> bool:
         with self._database.write() as connection:

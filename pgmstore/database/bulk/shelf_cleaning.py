@@ -17,15 +17,7 @@ from pgmstore.database.bulk.case_sets import IS_NEWEST, case_sets
 from pgmstore.database.bulk.schedules import runs, schedules
 from pgmstore.database.connection import Database
 from pgmstore.database.jobs.pruning import given_since
-from pgmstore.database.jobs.tables import (
-    IS_LIVE,
-    JOB_FINISHED_AT,
-    JOB_KEY,
-    JOBS_WITH_TASKS,
-    jobs,
-    results,
-    tasks,
-)
+from pgmstore.database.jobs.tables import IS_LIVE, JOB_FINISHED_AT, JOB_KEY, JOBS_WITH_TASKS, jobs, results, tasks
 from pgmstore.database.statements import among
 
 _BATCH: Final = 64
@@ -80,9 +72,7 @@ def expire_runs(database: Database) -> None:
         if not surplus or connection.execute(being_cut).first():
             return
         for run in surplus:
-            connection.execute(
-                runs.update().filter_by(schedule=run.schedule, due=run.due).values(expired=True)
-            )
+            connection.execute(runs.update().filter_by(schedule=run.schedule, due=run.due).values(expired=True))
         theirs = among(jobs.c.id, [run.job for run in surplus if run.job])
         keys = _JOBS_IN_FORCE.with_only_columns(JOB_KEY)
         own_keys = sa.select(JOB_KEY).select_from(JOBS_WITH_TASKS).where(theirs)
@@ -92,9 +82,7 @@ def expire_runs(database: Database) -> None:
             sa.select(jobs.c.operation, tasks.c.operation).select_from(JOBS_WITH_TASKS).where(theirs),
             sa.select(tasks.c.operation).where(tasks.c.parent.in_(sa.select(jobs.c.task).where(theirs))),
         )
-        spare -= _reached(
-            connection, *_ALWAYS_NEEDED, _JOBS_IN_FORCE, _results("bulk"), sa.select(case_sets.c.blob)
-        )
+        spare -= _reached(connection, *_ALWAYS_NEEDED, _JOBS_IN_FORCE, _results("bulk"), sa.select(case_sets.c.blob))
         untouched = blobs.c.put_at <= max(run.finished_at for run in surplus)
         removal = blobs.delete().where(among(blobs.c.name, spare), untouched).returning(blobs.c.name)
         gone = set(connection.scalars(removal))

@@ -33,12 +33,7 @@ _POSTGRESQL_TYPES: Final = {
     "timestamp": pa.timestamp("us"),
     "timestamptz": pa.timestamp("us", "UTC"),
 }
-_SQLITE_READING: Final = (
-    sqlite3.SQLITE_SELECT,
-    sqlite3.SQLITE_READ,
-    sqlite3.SQLITE_FUNCTION,
-    sqlite3.SQLITE_RECURSIVE,
-)
+_SQLITE_READING: Final = (sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE)
 
 
 @contextmanager
@@ -68,10 +63,7 @@ def _read_postgresql(url: URL, text: str, budget: Budget, stack: ExitStack, only
     import psycopg
     from psycopg.types.string import TextLoader
 
-    arguments: dict[str, Any] = {
-        **url.translate_connect_args(username="user", database="dbname"),
-        **url.query,
-    }
+    arguments: dict[str, Any] = {**url.translate_connect_args(username="user", database="dbname"), **url.query}
     connection = stack.enter_context(closing(psycopg.connect(**arguments)))
     connection.read_only = True
     stack.enter_context(_interrupting(connection.cancel_safe, budget))

@@ -33,13 +33,7 @@ class StoredModel(msgspec.Struct, frozen=True):
 
 
 def move_alias(
-    database: Database,
-    name: str,
-    alias: str,
-    number: int | None,
-    author: str,
-    message: str,
-    expect: int | None,
+    database: Database, name: str, alias: str, number: int | None, author: str, message: str, expect: int | None
 ) -> AliasMove:
     """Record a move, unless the alias is there already. The model and the version must exist."""
     moves = sa.select(entries).where(entries.c.model == name, entries.c.alias == alias)
@@ -101,6 +95,4 @@ def stored_models(database: Database, as_of: datetime | None) -> list[StoredMode
 
 
 def _as_move(entry: chain.Entry, until: datetime | None) -> AliasMove:
-    return AliasMove(
-        entry.model, entry.alias or "", entry.version, entry.time, until, entry.author, entry.message
-    )
+    return AliasMove(entry.model, entry.alias or "", entry.version, entry.time, until, entry.author, entry.message)

@@ -81,9 +81,7 @@ def blame(reader: Reader, commit: Commit, model: Network, variable: str | None) 
     ]
 
 
-def _last_changes(
-    steps: Iterable[Step], tables: Mapping[int, Table], by_cell: bool
-) -> dict[int, NDArray[np.int_]]:
+def _last_changes(steps: Iterable[Step], tables: Mapping[int, Table], by_cell: bool) -> dict[int, NDArray[np.int_]]:
     """For each of these tables, the number of the version that last changed it, or each of its cells."""
     numbers = {place: np.zeros(table.cells.size if by_cell else 1, int) for place, table in tables.items()}
     # The tables that still have a zero there: from their place at this point of the walk to their final one.
@@ -116,9 +114,7 @@ def variable_log(reader: Reader, commit: Commit, variable: str) -> list[Version]
             reader, [id_ for (id_,) in reader.fetch(_VARIABLES_NAMED, ids=ids, name=variable)]
         )
 
-    summaries = {
-        step.number: _tables_summary(step, variable) for step in _table_steps(reader, commit, variable)
-    }
+    summaries = {step.number: _tables_summary(step, variable) for step in _table_steps(reader, commit, variable)}
     for step in steps_back(reader, commit, version_variables, named):
         summaries[step.number] = _states_summary(step) or summaries.get(step.number, "")
     summaries = {number: summary for number, summary in summaries.items() if summary}

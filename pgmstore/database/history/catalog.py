@@ -69,12 +69,8 @@ class Catalog:
         if as_of is None and isinstance(text, str) and (known := self._commits.get(text)):
             return known
         reference, as_of = Reference.parse(text), checked_time(as_of)
-        number = (
-            find_number(self.database, reference, as_of) if reference.number is None else reference.number
-        )
-        found = number and (
-            self._commits.get(f"{reference.name}@{number}") or self._read(reference.name, number)
-        )
+        number = find_number(self.database, reference, as_of) if reference.number is None else reference.number
+        found = number and (self._commits.get(f"{reference.name}@{number}") or self._read(reference.name, number))
         if not found or (as_of and found[1].time > as_of):
             raise not_found(self.database, reference, as_of)
         return found

@@ -57,9 +57,7 @@ class Entry(msgspec.Struct, frozen=True):
         """The hash of every other field and, for a commit, of its version's. No row id is among them."""
         time = self.time.isoformat(timespec="microseconds")
         what = [self.model, self.position, self.action, self.version, self.alias]
-        return digest_of(
-            ["pgmstore/1", *what, self.author, time, self.message, self.previous, *version_fields]
-        )
+        return digest_of(["pgmstore/1", *what, self.author, time, self.message, self.previous, *version_fields])
 
 
 def lock(connection: sa.Connection, model: str, create: bool = False) -> bool:

@@ -82,12 +82,8 @@ def commit(
             model.kind, model.digest, annotations, changes.base, changes.digest, summary, source, job
         )
         content.save_annotations(connection, model.annotations)
-        content.save(
-            connection, filter(None, changes.variables.values()), list(filter(None, changes.tables.values()))
-        )
-        insert_version(
-            connection, name, number, fields, _digests(changes.variables), _digests(changes.tables)
-        )
+        content.save(connection, filter(None, changes.variables.values()), list(filter(None, changes.tables.values())))
+        insert_version(connection, name, number, fields, _digests(changes.variables), _digests(changes.tables))
         entry = chain.append(connection, name, "commit", author, message, number, version_fields=fields)
     return catalog.remember(Commit(entry, fields), model)
 

@@ -69,9 +69,7 @@ _VARIABLES: Final = Prepared(
 _TABLES: Final = Prepared(
     sa.select(tables.c.id, tables.c.kind, _SCOPE_IDS, tables.c.cells).where(among(tables.c.id, "ids"))
 )
-_ANNOTATIONS: Final = Prepared(
-    sa.select(annotations.c.content).where(annotations.c.digest == sa.bindparam("digest"))
-)
+_ANNOTATIONS: Final = Prepared(sa.select(annotations.c.content).where(annotations.c.digest == sa.bindparam("digest")))
 decode_cells: Final = msgspec.json.Decoder(list[float]).decode
 _decode_states: Final = msgspec.json.Decoder(tuple[str, ...]).decode
 _decode_ids: Final = msgspec.json.Decoder(list[int]).decode
@@ -111,16 +109,12 @@ def kind_of(table: Table) -> Literal["cpd", "factor"]:
 
 
 def read_variables(reader: Reader, ids: Collection[int]) -> dict[int, Variable]:
-    return {
-        id_: Variable(name, _decode_states(names)) for id_, name, names in reader.fetch(_VARIABLES, ids=ids)
-    }
+    return {id_: Variable(name, _decode_states(names)) for id_, name, names in reader.fetch(_VARIABLES, ids=ids)}
 
 
 def read_tables(reader: Reader, ids: Collection[int]) -> dict[int, Table]:
     """Unchecked: see `trusted_table`."""
-    rows = [
-        (id_, kind, _decode_ids(scope), cells) for id_, kind, scope, cells in reader.fetch(_TABLES, ids=ids)
-    ]
+    rows = [(id_, kind, _decode_ids(scope), cells) for id_, kind, scope, cells in reader.fetch(_TABLES, ids=ids)]
     found = read_variables(reader, {variable_id for row in rows for variable_id in row[2]})
     return {
         id_: trusted_table(kind == "cpd", list(map(found.__getitem__, scope)), decode_cells(cells))
@@ -150,17 +144,13 @@ def save_annotations(connection: sa.Connection, notes: Annotations) -> None:
             read_annotations(Within(connection), digest)
 
 
-def save(
-    connection: sa.Connection, some_variables: Iterable[Variable], some_tables: Collection[Table]
-) -> None:
+def save(connection: sa.Connection, some_variables: Iterable[Variable], some_tables: Collection[Table]) -> None:
     """Store those that are not stored yet."""
     in_scopes = {pair for table in some_tables for pair in table.scope.items()}
     digests = {pair: digest_of(pair) for pair in in_scopes.union(some_variables)}
     by_digest = {digest: Variable(*pair) for pair, digest in digests.items()}
     added = _add(connection, variables, by_digest, lambda variable: {"name": variable.name}, read_variables)
-    rows = [
-        (id_, position, state) for id_, variable in added for position, state in enumerate(variable.states)
-    ]
+    rows = [(id_, position, state) for id_, variable in added for position, state in enumerate(variable.states)]
     insert_rows(connection, states, rows)
 
     variable_ids = find_ids(connection, variables, by_digest)

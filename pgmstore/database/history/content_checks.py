@@ -9,15 +9,7 @@ import sqlalchemy as sa
 
 from pgmstore.database.batches import slices
 from pgmstore.database.history import content
-from pgmstore.database.history.content import (
-    Variable,
-    annotations,
-    grouped,
-    scopes,
-    states,
-    tables,
-    variables,
-)
+from pgmstore.database.history.content import Variable, annotations, grouped, scopes, states, tables, variables
 from pgmstore.database.statements import among
 from pgmstore.model.pairing import strides
 from pgmstore.model.variables import Variables
@@ -66,10 +58,7 @@ class CheckedContent:
 
     def count_damaged(self) -> int:
         """Among all rows, also those that no version holds: a later commit could come to share them."""
-        keys = [
-            set(self._connection.scalars(sa.select(holder.c[0])))
-            for holder in (variables, tables, annotations)
-        ]
+        keys = [set(self._connection.scalars(sa.select(holder.c[0]))) for holder in (variables, tables, annotations)]
         self.check_variables(keys[0])
         self.check_tables(keys[1])
         self.check_annotations(keys[2])

@@ -76,13 +76,9 @@ def dump(connection: sa.Connection, only: Collection[str] | None, file: Any) -> 
     file.write(msgspec.json.encode(Header(FORMAT, heads)) + b"\n")
     written: set[str | None] = {None}
     for name in heads:
-        commits = {
-            each.entry.position: each for each in read_commits(Within(connection), name, 1, MAX_NUMBER)
-        }
+        commits = {each.entry.position: each for each in read_commits(Within(connection), name, 1, MAX_NUMBER)}
         version_count += len(commits)
-        rows = connection.execute(
-            sa.select(entries).where(entries.c.model == name).order_by(entries.c.position)
-        )
+        rows = connection.execute(sa.select(entries).where(entries.c.model == name).order_by(entries.c.position))
         for entry in [Entry(*row) for row in rows]:
             commit = commits.get(entry.position)
             line = _commit_line(Within(connection), entry, commit.fields, written) if commit else Line(entry)
@@ -100,22 +96,15 @@ def _commit_line(reader: Within, entry: Entry, fields: VersionFields, written: s
     tables = content.read_tables(reader, [id_ for id_ in table_ids.values() if id_ is not None])
     digests = {place: None if id_ is None else tables[id_].digest for place, id_ in table_ids.items()}
     by_digest = {table.digest: table for table in tables.values()}
-    new = [
-        by_digest[digest] for digest in dict.fromkeys(digests.values()) if digest and digest not in written
-    ]
+    new = [by_digest[digest] for digest in dict.fromkeys(digests.values()) if digest and digest not in written]
     line = Line(
         entry,
         DumpedVersion(
             **fields._asdict(),
-            variables=[
-                (place, None if id_ is None else variables[id_]) for place, id_ in variable_ids.items()
-            ],
+            variables=[(place, None if id_ is None else variables[id_]) for place, id_ in variable_ids.items()],
             tables=list(digests.items()),
         ),
-        [
-            DumpedTable(content.kind_of(table), list(table.scope.items()), table.cells.tolist())
-            for table in new
-        ],
+        [DumpedTable(content.kind_of(table), list(table.scope.items()), table.cells.tolist()) for table in new],
         None if fields.annotations in written else content.read_annotations(reader, fields.annotations),
     )
     written.update(digests.values(), [fields.annotations])

@@ -44,9 +44,7 @@ class Members:
             .order_by(table.c.version, table.c.place)
         )
 
-    def changes(
-        self, reader: Reader, model: str, first: int, last: int
-    ) -> Sequence[tuple[int, int, int | None]]:
+    def changes(self, reader: Reader, model: str, first: int, last: int) -> Sequence[tuple[int, int, int | None]]:
         """The version, place and member of each change in a range of versions, in order."""
         return reader.fetch(self._between, model=model, first=first, last=last)
 
@@ -54,9 +52,7 @@ class Members:
         """The row id of each of a version's members, by place and in order."""
         return applied(row[1:] for row in self.changes(reader, model, base, version))
 
-    def insert(
-        self, connection: sa.Connection, model: str, version: int, changes: Mapping[int, str | None]
-    ) -> None:
+    def insert(self, connection: sa.Connection, model: str, version: int, changes: Mapping[int, str | None]) -> None:
         """Record a version's changes. Members are given by digest, and must have been saved."""
         ids = content.find_ids(connection, self._holder, [digest for digest in changes.values() if digest])
         rows = [(model, version, place, digest and ids[digest]) for place, digest in changes.items()]
@@ -100,9 +96,7 @@ def _kept(old: Sequence[Member], new: Sequence[Member]) -> list[tuple[int, int]]
     unmatched: dict[Member, list[int]] = {}
     for position in reversed(range(len(old))):
         unmatched.setdefault(old[position], []).append(position)
-    shared = [
-        (unmatched[member].pop(), position) for position, member in enumerate(new) if unmatched.get(member)
-    ]
+    shared = [(unmatched[member].pop(), position) for position, member in enumerate(new) if unmatched.get(member)]
 
     # The longest increasing subsequence: ends[n] is the lowest pair that ends a run of n + 1.
     ends: list[tuple[int, int]] = []

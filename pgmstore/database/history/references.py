@@ -16,18 +16,14 @@ MAX_NUMBER: Final = 2**31 - 1
 _OF_MODEL: Final = entries.c.model == sa.bindparam("model")
 _BY_THEN: Final = entries.c.time <= sa.bindparam("as_of")
 _COMMITS: Final = (
-    sa.select(entries.c.version)
-    .where(_OF_MODEL, entries.c.action == "commit")
-    .order_by(entries.c.version.desc())
+    sa.select(entries.c.version).where(_OF_MODEL, entries.c.action == "commit").order_by(entries.c.version.desc())
 )
 _MOVES: Final = (
     sa.select(entries.c.version)
     .where(_OF_MODEL, entries.c.alias == sa.bindparam("alias"))
     .order_by(entries.c.position.desc())
 )
-_ONE: Final = sa.literal_column(
-    "1", sa.Integer
-)  # as a parameter, it would make PostgreSQL plan each run anew
+_ONE: Final = sa.literal_column("1", sa.Integer)  # as a parameter, it would make PostgreSQL plan each run anew
 
 _NEWEST: Final = Prepared(_COMMITS.limit(_ONE))
 _NEWEST_AS_OF: Final = Prepared(_COMMITS.where(_BY_THEN).limit(_ONE))
@@ -35,10 +31,7 @@ _ALIAS: Final = Prepared(_MOVES.limit(_ONE))
 _ALIAS_AS_OF: Final = Prepared(_MOVES.where(_BY_THEN).limit(_ONE))
 _MODEL_NAMES: Final = Prepared(sa.select(models.c.name).order_by(models.c.name))
 _ALIAS_NAMES: Final = Prepared(
-    sa.select(entries.c.alias)
-    .where(_OF_MODEL, entries.c.alias.is_not(None))
-    .distinct()
-    .order_by(entries.c.alias)
+    sa.select(entries.c.alias).where(_OF_MODEL, entries.c.alias.is_not(None)).distinct().order_by(entries.c.alias)
 )
 
 
@@ -107,9 +100,7 @@ def not_found(database: Database, reference: Reference, as_of: datetime | None =
         return NotFoundError(f"There is no model {name!r}. {suggest(name, model_names(database))}")
     if number is not None and not 1 <= number <= newest:
         return NotFoundError(f"There is no version {number} of {name!r}: the newest is {newest}.")
-    if alias is not None and alias not in (
-        known := [row[0] for row in database.fetch(_ALIAS_NAMES, model=name)]
-    ):
+    if alias is not None and alias not in (known := [row[0] for row in database.fetch(_ALIAS_NAMES, model=name)]):
         return NotFoundError(f"{name!r} has no alias {alias!r}. {suggest(alias, known)}")
     if as_of:
         return NotFoundError(f"{reference} meant no version as of {as_of.isoformat(' ')}.")

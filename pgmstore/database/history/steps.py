@@ -33,9 +33,7 @@ def steps_back(
     for steps in _stretches(reader, commit, members):
         found = read({id_ for step in steps for side in step.sides for id_ in side.values()})
         for step in reversed(steps):
-            removed, added = (
-                {place: found[id_] for place, id_ in side.items() if id_ in found} for side in step.sides
-            )
+            removed, added = ({place: found[id_] for place, id_ in side.items() if id_ in found} for side in step.sides)
             yield Step(step.number, removed, added, step.moved)
 
 

@@ -70,9 +70,7 @@ def verify(
         else:
             heads[name] = Head(len(chain.entries), chain.entries[-1].hash)
     if only is None and not problems and (damaged := content.count_damaged()):
-        message = (
-            f"Variables, tables or annotations that no version holds do not match their digest: {damaged}."
-        )
+        message = f"Variables, tables or annotations that no version holds do not match their digest: {damaged}."
         problems.append(Problem(None, None, "inserted", message))
     checkpoint = Checkpoint("pgmstore-checkpoint/1", connection.execute(sa.select(now())).scalar_one(), heads)
     return Verification(not problems, len(names), count, problems, None if problems else checkpoint)
@@ -96,9 +94,7 @@ class _Chain:
         )
         content.check_variables(_members_in(self.variable_changes))
         content.check_tables(_members_in(self.table_changes))
-        content.check_annotations(
-            {fields.annotations for fields in self.versions.values() if fields.annotations}
-        )
+        content.check_annotations({fields.annotations for fields in self.versions.values() if fields.annotations})
 
     def problems(self, earlier: Head | None) -> Iterator[Problem]:
         """Only the first is meaningful."""
@@ -138,14 +134,11 @@ class _Chain:
         """Tell from the rows around it why an entry does not follow from the one before."""
         entry = self.entries[position - 1]
         if any(
-            self._is_sealed(replace(other, position=position))
-            for other in self.entries
-            if other.previous == previous
+            self._is_sealed(replace(other, position=position)) for other in self.entries if other.previous == previous
         ):
             return self._problem(position, "reordered", "is out of order")
         if any(
-            self._is_sealed(replace(entry, position=later))
-            for later in {entry.position, position + 1} - {position}
+            self._is_sealed(replace(entry, position=later)) for later in {entry.position, position + 1} - {position}
         ):
             return Problem(self.name, position, "removed", f"{self.name}: entry {position} was removed.")
         if self._is_sealed(entry) and position > 1:
@@ -183,10 +176,7 @@ class _Chain:
 
     def _problem(self, position: int, fault: Fault, predicate: str) -> Problem:
         entry = self.entries[position - 1]
-        subject = {
-            "commit": f"the commit of version {entry.version}",
-            "alias": f"a move of the alias {entry.alias}",
-        }
+        subject = {"commit": f"the commit of version {entry.version}", "alias": f"a move of the alias {entry.alias}"}
         what = subject.get(entry.action, entry.action)
         return Problem(self.name, position, fault, f"{self.name}: entry {position} ({what}) {predicate}.")
 

@@ -113,9 +113,7 @@ ALL_COMMITS: Final = (
 )
 COMMITS: Final = ALL_COMMITS.where(entries.c.model == sa.bindparam("model"))
 _BETWEEN: Final = Prepared(
-    COMMITS.where(entries.c.version.between(sa.bindparam("first"), sa.bindparam("last"))).order_by(
-        entries.c.version
-    )
+    COMMITS.where(entries.c.version.between(sa.bindparam("first"), sa.bindparam("last"))).order_by(entries.c.version)
 )
 
 
@@ -143,9 +141,7 @@ def read_commits(reader: Reader, model: str, first: int, last: int) -> list[Comm
     return [Commit.from_row(row) for row in reader.fetch(_BETWEEN, model=model, first=first, last=last)]
 
 
-def build_network(
-    kind: str, variables: Variables, tables: Sequence[Any], annotations: Annotations
-) -> Network:
+def build_network(kind: str, variables: Variables, tables: Sequence[Any], annotations: Annotations) -> Network:
     if kind == "bayesian":
         return BayesianNetwork(tables, annotations)
     return MarkovNetwork(tables, variables, annotations)

@@ -166,6 +166,4 @@ def record_attempts(connection: sa.Connection, ids: Sequence[int], outcome: str,
     """Copy the current attempt of each task from its row, before that is cleared."""
     ending = (now(), sa.literal(outcome), sa.literal(cause, sa.Text))
     current = sa.select(tasks.c.id, tasks.c.ticket, tasks.c.worker, tasks.c.started_at, *ending)
-    connection.execute(
-        attempts.insert().from_select(attempts.c.keys(), current.where(among(tasks.c.id, ids)))
-    )
+    connection.execute(attempts.insert().from_select(attempts.c.keys(), current.where(among(tasks.c.id, ids))))

@@ -63,15 +63,11 @@ _INSERT_PARTS: Final = insert_given(
     **parameters(tasks, "parent", "model", "version", "memory", "time_limit", "fresh", "rank"),
 )
 _READ_PARTS: Final = Prepared(
-    sa.select(tasks.c.operation, tasks.c.key)
-    .where(tasks.c.parent == sa.bindparam("task"))
-    .order_by(tasks.c.position)
+    sa.select(tasks.c.operation, tasks.c.key).where(tasks.c.parent == sa.bindparam("task")).order_by(tasks.c.position)
 )
 
 
-def finish(
-    database: Database, claim: Claim, verdicts: Sequence[Verdict], results: dict[int, NewResult]
-) -> list[int]:
+def finish(database: Database, claim: Claim, verdicts: Sequence[Verdict], results: dict[int, NewResult]) -> list[int]:
     """End those tasks that still run under the ticket of `claim`, and return their ids. A part comes alone."""
     values = {"claim": claim.ticket, "given": verdicts, "ids": [verdict.id for verdict in verdicts]}
     if claim.parent is None and not database.is_sqlite:
@@ -126,9 +122,7 @@ def split(database: Database, task: Claim, parts: Sequence[NewPart], seconds_lef
             return
         record_attempts(connection, [task.id], "split", None)
         for some in slices(parts):
-            connection.execute(
-                _INSERT_PARTS, task._asdict() | {"parent": task.id, "rank": rank + 1, "given": some}
-            )
+            connection.execute(_INSERT_PARTS, task._asdict() | {"parent": task.id, "rank": rank + 1, "given": some})
         connection.execute(
             tasks.update()
             .where(tasks.c.id == task.id)

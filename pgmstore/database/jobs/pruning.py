@@ -6,24 +6,14 @@ from typing import Any, Final
 import sqlalchemy as sa
 
 from pgmstore.database.connection import Database
-from pgmstore.database.jobs.tables import (
-    IS_LIVE,
-    JOB_FINISHED_AT,
-    JOBS_WITH_TASKS,
-    jobs,
-    queue,
-    results,
-    tasks,
-)
+from pgmstore.database.jobs.tables import IS_LIVE, JOB_FINISHED_AT, JOBS_WITH_TASKS, jobs, queue, results, tasks
 from pgmstore.database.statements import among, now
 
 BATCH: Final = 2_000
 _COMMIT_SECONDS: Final = 2.0  # from the time on a job's row until others can see it
 
 _LIVE_TASKS: Final = sa.select(tasks.c.id).where(IS_LIVE).correlate(None)
-_AWAITING_MERGE: Final = sa.select(tasks.c.key).where(
-    tasks.c.parent.in_(_LIVE_TASKS), tasks.c.key.is_not(None)
-)
+_AWAITING_MERGE: Final = sa.select(tasks.c.key).where(tasks.c.parent.in_(_LIVE_TASKS), tasks.c.key.is_not(None))
 
 
 def given_since(time: datetime) -> sa.ColumnElement[bool]:

@@ -161,10 +161,7 @@ _JOBS_OF_TASKS: Final = Prepared(
 )
 _RECORDS: Final = sa.select(
     *(column for column in jobs.c if column.name not in ("operation", "engine", "release")),
-    *(
-        sa.func.coalesce(tasks.c[name], jobs.c[name]).label(name)
-        for name in ("operation", "engine", "release")
-    ),
+    *(sa.func.coalesce(tasks.c[name], jobs.c[name]).label(name) for name in ("operation", "engine", "release")),
     JOB_STATE.label("state"),
     JOB_FINISHED_AT.label("finished_at"),
     sa.select(versions.c.digest)
@@ -275,9 +272,7 @@ def _attempts(connection: sa.Connection, ids: Sequence[int]) -> dict[int, list[A
         _WHOLE_TASK, *attempts.c["worker", "started_at", "ended_at", "outcome", "cause"], tasks.c.position
     ).join_from(tasks, attempts)
     cause = sa.case((in_state("failed"), tasks.c.error))
-    last = sa.select(
-        _WHOLE_TASK, *tasks.c["worker", "started_at", "finished_at", "state"], cause, tasks.c.position
-    )
+    last = sa.select(_WHOLE_TASK, *tasks.c["worker", "started_at", "finished_at", "state"], cause, tasks.c.position)
     last = last.where(tasks.c.worker.is_not(None))
     is_whole, is_part = among(tasks.c.id, ids), among(tasks.c.parent, ids)
     everything = sa.union_all(

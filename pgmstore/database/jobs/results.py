@@ -63,9 +63,7 @@ def insert_results(dialect: str, keys: sa.Select[Any] | None = None) -> Any:
         rows = sa.func.unnest(*columns).table_valued(*_FIELDS).render_derived()
     where = sa.true() if keys is None else rows.c.key.in_(keys)
     insert = insert_given(results, rows, dialect, where, created_at=now())
-    return insert.on_conflict_do_update(
-        index_elements=["key"], set_={"created_at": insert.excluded.created_at}
-    )
+    return insert.on_conflict_do_update(index_elements=["key"], set_={"created_at": insert.excluded.created_at})
 
 
 _insert: Final = cache(insert_results)

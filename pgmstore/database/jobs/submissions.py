@@ -70,9 +70,7 @@ def record_if_cached(database: Database, submission: Submission, job: NewJob) ->
     values = submission._asdict() | msgspec.structs.asdict(job)
     if not database.is_sqlite:
         return next((value for (value,) in database.fetch(_insert_if_cached(), **values)), None)
-    if (
-        value := read_result(database, job.key)
-    ) is not None:  # so that a miss need not wait for the write lock
+    if (value := read_result(database, job.key)) is not None:  # so that a miss need not wait for the write lock
         database.execute(_INSERT_HIT, **values)
     return value
 
@@ -89,11 +87,7 @@ def _insert_if_cached() -> Prepared:
 
 
 def record_jobs(
-    database: Database,
-    submission: Submission,
-    new: Sequence[NewJob],
-    idempotency: Idempotency | None,
-    flush: bool,
+    database: Database, submission: Submission, new: Sequence[NewJob], idempotency: Idempotency | None, flush: bool
 ) -> None:
     """Insert all of the jobs or none, and set their `task`. Raises `IntegrityError` if the key is taken.
 
@@ -127,14 +121,10 @@ def _record_in_one_trip(database: Database, common: dict[str, Any], job: NewJob,
 def _insert_job_and_task(flush: bool) -> Prepared:
     task = _insert_tasks("postgresql").cte("new_task")
     rows = sa.select(task.c.id.label("task")).where(sa.true() if flush else UNFLUSHED).subquery()
-    return Prepared(
-        insert_given(jobs, rows, **parameters(jobs, *_JOB_COLUMNS), **_COMMON).returning(jobs.c.task)
-    )
+    return Prepared(insert_given(jobs, rows, **parameters(jobs, *_JOB_COLUMNS), **_COMMON).returning(jobs.c.task))
 
 
-def _tasks_for(
-    connection: sa.Connection, common: dict[str, Any], needed: dict[str, NewJob]
-) -> dict[str, int]:
+def _tasks_for(connection: sa.Connection, common: dict[str, Any], needed: dict[str, NewJob]) -> dict[str, int]:
     """A task for each share. Shares are taken in sorted order, so that two submitters cannot deadlock."""
     task_of: dict[str, int] = {}
     joined: dict[str, int] = {}

@@ -167,7 +167,5 @@ JOB_STATE: Final[sa.ColumnElement[Any]] = sa.case(
 )
 JOB_KEY: Final = sa.func.coalesce(tasks.c.key, jobs.c.key)
 JOB_FINISHED_AT: Final = sa.case(
-    (IS_CANCELLED, jobs.c.cancelled_at),
-    (jobs.c.task.is_(None), jobs.c.submitted_at),
-    else_=tasks.c.finished_at,
+    (IS_CANCELLED, jobs.c.cancelled_at), (jobs.c.task.is_(None), jobs.c.submitted_at), else_=tasks.c.finished_at
 )

@@ -118,9 +118,7 @@ def read_status(database: Database) -> Status:
             _QUEUED_JOBS.add_columns(count, sa.func.min(jobs.c.id), sa.func.min(jobs.c.submitted_at), now())
         ).one()
         return Status(
-            workers=[
-                WorkerRecord(*row) for row in connection.execute(alive.where(_IS_ALIVE).order_by("name"))
-            ],
+            workers=[WorkerRecord(*row) for row in connection.execute(alive.where(_IS_ALIVE).order_by("name"))],
             queued=queued,
             running=live - queued,
             queued_parts=connection.execute(parts).scalar_one(),

@@ -28,9 +28,7 @@ if TYPE_CHECKING:
 
 Question: TypeAlias = Marginals | MAP | Probability
 
-ADVICE: Final = (
-    "Raise the memory or time limit, or submit it to a store, where the limits apply to each chunk."
-)
+ADVICE: Final = "Raise the memory or time limit, or submit it to a store, where the limits apply to each chunk."
 _HELD_FOR_A_FILE: Final = 2**25
 
 
@@ -60,9 +58,7 @@ class Bulk(CaseOperation[BulkResult], frozen=True, tag="bulk"):
     def question(self, variables: Variables) -> Question:
         """`operation` with exact names. Unlike `resolve`, this allows an engine that is a class."""
         operation = self.operation
-        return replace(
-            operation, evidence=operation.observed(variables).findings(), **operation.exact_names(variables)
-        )
+        return replace(operation, evidence=operation.observed(variables).findings(), **operation.exact_names(variables))
 
     def columns(self, stream: "Stream", variables: Variables) -> "Columns":
         from pgmstore.tables.answers import ERROR
@@ -73,9 +69,7 @@ class Bulk(CaseOperation[BulkResult], frozen=True, tag="bulk"):
         columns = match_columns(stream.names, variables, targets, self.keep, question.evidence or ())
         added = answer_columns(question, variables)
         if clashes := [name for name in stream.names if name in added or name == ERROR]:
-            raise InvalidQueryError(
-                f"The cases have a column {clashes[0]!r}, which the output needs. Rename it."
-            )
+            raise InvalidQueryError(f"The cases have a column {clashes[0]!r}, which the output needs. Rename it.")
         return columns
 
     def estimate(self, model: Network, budget: Budget) -> Estimate:
@@ -144,9 +138,7 @@ def stored_result(summary: BulkSummary, shelf: Shelf) -> BulkResult:
     return BulkResult(summary, read)
 
 
-def summarize(
-    model: Network, question: Question, tally: Tally, columns: "Columns", **blobs: Any
-) -> BulkSummary:
+def summarize(model: Network, question: Question, tally: Tally, columns: "Columns", **blobs: Any) -> BulkSummary:
     from pgmstore.inference.approximate import ApproximateEngine
     from pgmstore.inference.engines import engine_for
 
@@ -154,8 +146,7 @@ def summarize(
         **msgspec.structs.asdict(tally),
         evidence_columns=columns.evidence,
         carried_columns=columns.carried,
-        approximate=question.engine is not None
-        and isinstance(engine_for(model, question.engine), ApproximateEngine),
+        approximate=question.engine is not None and isinstance(engine_for(model, question.engine), ApproximateEngine),
         **blobs,
     )
 
@@ -179,7 +170,5 @@ def answer_columns(question: Question, variables: Variables) -> Mapping[str, tup
 def _posterior_columns(targets: tuple[tuple[str, tuple[str, ...]], ...]) -> Mapping[str, None]:
     names = [f"P({name}={state})" for name, states in targets for state in states]
     if len(columns := dict.fromkeys(names)) < len(names):
-        raise InvalidQueryError(
-            f"Two states would both have the column {repeated(names)!r}. Ask for fewer targets."
-        )
+        raise InvalidQueryError(f"Two states would both have the column {repeated(names)!r}. Ask for fewer targets.")
     return MappingProxyType(columns)

@@ -116,9 +116,7 @@ class _AllAtOnce:
             values, log_weight = self._engine.marginals(states.T, self._targets)
             return values, _impossible(log_weight)
         if isinstance(self._question, MAP):
-            positions, logs, log_weight = self._engine.most_probable(
-                states.T, [*self._targets, *self._signals]
-            )
+            positions, logs, log_weight = self._engine.most_probable(states.T, [*self._targets, *self._signals])
             return np.vstack([positions[: len(self._targets)], np.exp(logs)]), _impossible(log_weight)
         logs = self._engine.log_probability(states.T) + self._log_scale
         with np.errstate(over="ignore"):

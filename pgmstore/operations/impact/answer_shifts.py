@@ -64,9 +64,7 @@ def bulk_answers(question: Question, variables: Variables, batch: "pa.RecordBatc
     targets = targets_of(question, variables)
     if isinstance(question, Marginals):
         return Answers(variables.select(targets), np.array(columns))
-    return _number(
-        "probability", columns[names.index("probability")], dict(zip(targets, columns, strict=False))
-    )
+    return _number("probability", columns[names.index("probability")], dict(zip(targets, columns, strict=False)))
 
 
 def shifts(old: Answers, new: Answers) -> dict[str, list[Any]]:
@@ -81,9 +79,7 @@ def shifts(old: Answers, new: Answers) -> dict[str, list[Any]]:
     moves[~(moves > ROUNDING)] = 0
     slots = (moves >= moves.max(axis=0) - ROUNDING).argmax(axis=0)  # the first of those that tie
 
-    changes: list[
-        tuple[str, NDArray[np.intp], Any, Any]
-    ] = []  # a variable, the cases, and its states in them
+    changes: list[tuple[str, NDArray[np.intp], Any, Any]] = []  # a variable, the cases, and its states in them
     if old.choices is None or new.choices is None:
         was, now = _most_likely(scope, before), _most_likely(scope, after)
         for place in np.flatnonzero((was != now).any(axis=1)):

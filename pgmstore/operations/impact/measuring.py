@@ -25,9 +25,7 @@ from pgmstore.tables.stream import FAULT, Stream, rebatch
 class _Side:
     """One of the models. Each finds its own variables and states among the cases."""
 
-    def __init__(
-        self, impact: Impact, question: Marginals, model: Network, stream: Stream, budget: Budget
-    ) -> None:
+    def __init__(self, impact: Impact, question: Marginals, model: Network, stream: Stream, budget: Budget) -> None:
         self.variables = model.variables
         self.targets = self.variables.select(as_texts(question.targets))
         self.columns = impact.columns(stream, self.variables)
@@ -43,9 +41,7 @@ class _Side:
         return posteriors, dict(zip(self.columns.observed, states.values != BLANK, strict=True))
 
 
-def measure(
-    impact: Impact, old: Network, budget: Budget, rows: slice | None = None
-) -> Iterator[ImpactResult]:
+def measure(impact: Impact, old: Network, budget: Budget, rows: slice | None = None) -> Iterator[ImpactResult]:
     """The impact on each batch of cases in turn. `rows` picks some from cases that are a single batch."""
     question = impact.question(old.variables)
     if impact.cases is None:
@@ -60,9 +56,7 @@ def measure(
         for cases in rebatch((batch[rows] for batch in stream.batches) if rows else stream.batches, size):
             (before, observed), (after, _) = (side.answer(cases) for side in sides)
             result = compare(before, after, observed, partial(_cells, cases))
-            yield msgspec.structs.replace(
-                result, evidence_columns=columns.evidence, carried_columns=columns.carried
-            )
+            yield msgspec.structs.replace(result, evidence_columns=columns.evidence, carried_columns=columns.carried)
 
 
 def estimate(impact: Impact, old: Network, budget: Budget) -> Estimate:
@@ -89,9 +83,7 @@ def cut_into_parts(impact: Impact, old: Network, budget: Budget) -> list[ImpactP
         budget.check()
         cases = StoredCases(msgspec.structs.replace(snapshot, blocks=[(block, rows)]).save(impact.shelf))
         fields: dict[str, Any] = msgspec.structs.asdict(impact) | {"cases": cases}
-        parts += [
-            ImpactPart(**fields, start=start, rows=min(size, rows - start)) for start in range(0, rows, size)
-        ]
+        parts += [ImpactPart(**fields, start=start, rows=min(size, rows - start)) for start in range(0, rows, size)]
     return parts
 
 

@@ -35,9 +35,7 @@ class CasePosteriors(NamedTuple):
 class _Movement:
     """One target's posteriors on both sides. Its shift is zero in the cases that are not `compared`."""
 
-    def __init__(
-        self, name: str, old: CasePosteriors, new: CasePosteriors, compared: NDArray[np.bool_]
-    ) -> None:
+    def __init__(self, name: str, old: CasePosteriors, new: CasePosteriors, compared: NDArray[np.bool_]) -> None:
         self.name, self.compared = name, compared
         self.states = tuple(dict.fromkeys(old.targets[name] + new.targets[name]))
         self.old, self.new = old.of(name, self.states), new.of(name, self.states)

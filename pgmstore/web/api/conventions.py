@@ -77,9 +77,7 @@ def current_number(store: Store, ref: str) -> int:
 
 
 @contextmanager
-def precondition(
-    store: Store, ref: str, if_match: str | None, if_none_match: str | None
-) -> Iterator[int | None]:
+def precondition(store: Store, ref: str, if_match: str | None, if_none_match: str | None) -> Iterator[int | None]:
     """Gives the `expect` that the headers stand for. The Store checks it again, under the model's lock."""
     if if_match is None and if_none_match is None:
         yield None
@@ -104,9 +102,7 @@ def precondition(
 
 def attachment(name: str) -> dict[str, str]:
     plain = re.sub(r"[^A-Za-z0-9.@_-]", "_", name)
-    return {
-        "Content-Disposition": f"attachment; filename=\"{plain}\"; filename*=UTF-8''{quote(name, safe='')}"
-    }
+    return {"Content-Disposition": f"attachment; filename=\"{plain}\"; filename*=UTF-8''{quote(name, safe='')}"}
 
 
 def table_response(table: StreamedTable, name: str, format: TableFormat) -> Response:

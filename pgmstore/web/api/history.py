@@ -55,8 +55,7 @@ def list_versions(
     variable: Annotated[str, Meta(description="Only the versions that changed this one.")] | None = None,
     as_of: AsOf = None,
     limit: Limit = 100,
-    cursor: Annotated[str, Meta(pattern="^[0-9]+$", description="The `next` of the page before.")]
-    | None = None,
+    cursor: Annotated[str, Meta(pattern="^[0-9]+$", description="The `next` of the page before.")] | None = None,
 ) -> Page[Version]:
     """The version that a reference means and those before it, newest first."""
     version = call.store.resolve(ref, as_of)
@@ -122,9 +121,7 @@ def set_alias(
 
 
 @route("DELETE /v1/models/{name}/aliases/{alias}", "write", refusals=[409])
-def remove_alias(
-    call: Call, name: str, alias: str, message: Message = "", if_match: IfMatch = None
-) -> AliasMove:
+def remove_alias(call: Call, name: str, alias: str, message: Message = "", if_match: IfMatch = None) -> AliasMove:
     """Make `name@alias` mean nothing from now on. Its moves stay on record."""
     with precondition(call.store, _alias_ref(name, alias), if_match, None) as expect:
         return call.store.remove_alias(name, alias, call.author, message, expect)

@@ -103,9 +103,7 @@ class Batch(msgspec.Struct):
 
 
 @route("POST /v1/jobs", "submit", replies=_SUBMITTED, refusals=[404, 409, 429])
-def submit_job(
-    call: Call, body: JobRequest, wait: Wait = 0, idempotency_key: IdempotencyKey | None = None
-) -> Answer:
+def submit_job(call: Call, body: JobRequest, wait: Wait = 0, idempotency_key: IdempotencyKey | None = None) -> Answer:
     """Submit a job, and wait for it if asked to."""
     jobs = submitting.submit(call, body.model, [body.operation], **body.options(body.tag, idempotency_key))
     return _answer(call, jobs, wait, _submitted)
@@ -114,8 +112,7 @@ def submit_job(
 @route("GET /v1/jobs", "read", refusals=[404])
 def list_jobs(
     call: Call,
-    model: Annotated[str, Meta(description="A name for all its versions, or a reference with @.")]
-    | None = None,
+    model: Annotated[str, Meta(description="A name for all its versions, or a reference with @.")] | None = None,
     first_version: Number | None = None,
     last_version: Number | None = None,
     state: State | None = None,

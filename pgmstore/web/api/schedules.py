@@ -103,9 +103,7 @@ def list_runs(call: Call, name: str, limit: Limit = 100, cursor: Cursor = None) 
     return runs_page(call, name, limit, cursor)
 
 
-@route(
-    "POST /v1/schedules/{name}/runs", "write", replies={202: Reply("The run.", ScheduleRun)}, refusals=[409]
-)
+@route("POST /v1/schedules/{name}/runs", "write", replies={202: Reply("The run.", ScheduleRun)}, refusals=[409])
 def run_schedule(call: Call, name: str) -> Response:
     """Make one run now."""
     return json_response(call.store.run_schedule(name), 202)

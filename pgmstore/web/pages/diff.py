@@ -52,18 +52,14 @@ def diff_page(call: Call, a: str, b: str, page: PageNumber = 1) -> Response:
 
 
 @route("POST /diff", "submit")
-def submit_impact(
-    call: Call, a: str, b: str, cases: str | None = None, target: str | None = None
-) -> Response:
+def submit_impact(call: Call, a: str, b: str, cases: str | None = None, target: str | None = None) -> Response:
     operation = Impact(b, () if target is None else (target,), CaseSet(cases) if cases else None)
     (job,) = submitting.submit(call, a, [operation])
     return redirect(url("jobs", job.id))
 
 
 def _marked_graph(new: Network, ref: str, found: Difference) -> Graph:
-    touched = [
-        name for table in found.tables for name in ([table.variable] if table.variable else table.scope)
-    ]
+    touched = [name for table in found.tables for name in ([table.variable] if table.variable else table.scope)]
     marks: dict[str, Mark] = dict.fromkeys([*touched, *found.states_added, *found.states_removed], "changed")
     marks.update(dict.fromkeys(found.variables_added, "added"))
     marks.update(dict.fromkeys(found.variables_removed, "removed"))

@@ -40,9 +40,7 @@ def graph(
     links = {name: url("models", ref, "variable", name=name) for name in shown}
 
     def drawn(sideways: bool) -> Graph:
-        picture = model_picture(
-            model, marks=marks, edge_marks=edge_marks, links=links, only=only, sideways=sideways
-        )
+        picture = model_picture(model, marks=marks, edge_marks=edge_marks, links=links, only=only, sideways=sideways)
         return Graph(Markup(picture.svg()))
 
     try:

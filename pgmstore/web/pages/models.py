@@ -33,18 +33,14 @@ def models_page(
 
 
 @route("GET /models/{ref}", "read", slow=True)
-def version_page(
-    call: Call, ref: str, find: str = "", as_of: datetime | None = None, page: PageNumber = 1
-) -> Response:
+def version_page(call: Call, ref: str, find: str = "", as_of: datetime | None = None, page: PageNumber = 1) -> Response:
     version = call.store.resolve(ref, utc(as_of))
     model = call.store.load(version)
     found = [table for table in model.tables if matches(find, _owners(table))]
     tables = slice_of(found, page, _TABLES_PER_PAGE)
     centre = None
     if len(model.variables) > MAX_WHOLE:
-        centre = next(
-            (name for table in tables.items for name in _owners(table)), next(iter(model.variables))
-        )
+        centre = next((name for table in tables.items for name in _owners(table)), next(iter(model.variables)))
     only = None if centre is None else around(model, [centre], steps=2)
     return render(
         call,

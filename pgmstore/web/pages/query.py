@@ -23,9 +23,7 @@ _PER_PAGE: Final = 48
 
 
 @route("GET /models/{ref}/query", "read", slow=True)
-def query_page(
-    call: Call, ref: str, find: str = "", engine: str | None = None, page: PageNumber = 1
-) -> Response:
+def query_page(call: Call, ref: str, find: str = "", engine: str | None = None, page: PageNumber = 1) -> Response:
     version = call.store.resolve(ref)
     model = call.store.load(version)
     evidence = Evidence(model.variables, _findings(call)).hard

@@ -38,9 +38,7 @@ def slice_of(items: Sequence[Item], number: int, size: int) -> Slice[Item]:
 
 def url(*path: object, **parameters: object) -> str:
     """A link within the site. Parameters that are None or empty are left out."""
-    query = urlencode(
-        {name: value for name, value in parameters.items() if value not in (None, "")}, safe="@"
-    )
+    query = urlencode({name: value for name, value in parameters.items() if value not in (None, "")}, safe="@")
     return "/" + "/".join(quote(str(part), safe="@") for part in path) + (query and f"?{query}")
 
 
@@ -98,9 +96,7 @@ def redirect(link: str) -> Response:
 
 def sign_in_page(call: Call, destination: str, problem: str = "") -> Response:
     secret = access.cookie(call) or access.anonymous_secret()
-    response = render(
-        call, "sign_in", destination=destination, problem=problem, csrf=access.csrf_proof(secret)
-    )
+    response = render(call, "sign_in", destination=destination, problem=problem, csrf=access.csrf_proof(secret))
     if not access.cookie(call):
         access.set_cookie(response, secret)
     return response
