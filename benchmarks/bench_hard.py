@@ -8,8 +8,6 @@ import os
 import resource
 import time
 
-import numpy as np
-
 from benchmarks.figures import Figure, mean_and_worst
 from pgmstore import Marginals, PartitionFunction, TooExpensiveError, read, run
 from pgmstore.formats import read_evidence
@@ -35,12 +33,24 @@ def ours(name, published, reply):
     except TooExpensiveError:
         return
     seconds = time.perf_counter() - start
-    error = max(
-        np.abs(np.subtract(list(marginals[str(i)].values()), row)).max() for i, row in enumerate(published["marginals"])
+    memory = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    error, variable, state = max(
+        (abs(marginals[str(variable)][str(state)] - probability), str(variable), str(state))
+        for variable, row in enumerate(published["marginals"])
+        for state, probability in enumerate(row)
     )
-    log10 = run(model, PartitionFunction(evidence), **limits).log_value / math.log(10)
-    agrees = error <= 1e-5 and f"{log10:.6g}" == f"{published['log10_partition']:.6g}"
-    reply.send((seconds, 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, agrees, error, log10))
+    log_total = run(model, PartitionFunction(evidence), **limits).log_value
+    log10 = f"{log_total / math.log(10):.6g}"
+    agrees = error <= 1e-5 and float(log10) == published["log10_partition"]
+    remark = f"error {error:.0e}, log10 Z {log10}"
+    if not agrees:  # a ratio of two weights takes other plans, and no pass down
+        ratio = math.exp(run(model, PartitionFunction(evidence | {variable: state}), **limits).log_value - log_total)
+        remark += (
+            f" DIFFERS: published log10 Z {published['log10_partition']}; P({variable}={state}) is "
+            f"{marginals[variable][state]:.9f}, by a ratio of weights {ratio:.9f}, "
+            f"published {published['marginals'][int(variable)][int(state)]}"
+        )
+    reply.send((seconds, memory, agrees, remark))
 
 
 def theirs(name, published, reply):
@@ -75,18 +85,17 @@ def in_a_process(target, name, published, seconds):
     return reply if reply and reply[0] <= SECONDS else None
 
 
-def h1(seed, with_peer=True):
+def h1(seed):
     answers = json.loads(gzip.decompress(data_path("uai2014/answers.json.gz").read_bytes()))
     solved, wrong, ratios, peak = 0, 0, {}, 0
     for name, published in answers.items():
-        mine = in_a_process(ours, name, published, 2 * SECONDS + 10)
-        peer = in_a_process(theirs, name, published, SECONDS + 5) if with_peer else None
+        mine = in_a_process(ours, name, published, 3 * SECONDS)
+        peer = in_a_process(theirs, name, published, SECONDS + 5)
         line = f"  {name:<20}not solved"
         if mine and mine[1] <= MEMORY:
-            seconds, memory, agrees, error, log10 = mine
+            seconds, memory, agrees, remark = mine
             solved, wrong, peak = solved + 1, wrong + (not agrees), max(peak, memory)
-            line = f"  {name:<20}{seconds:7.3f} s {memory / 1e9:5.2f} GB, error {error:.0e}, log10 Z {log10:.6g}"
-            line += "" if agrees else " DIFFERS"
+            line = f"  {name:<20}{seconds:7.3f} s {memory / 1e9:5.2f} GB, {remark}"
         if peer:
             ratios[name] = peer[0] / (mine[0] if mine else SECONDS)
             line += f"; pyAgrum {peer[0]:.2f} s, {ratios[name]:.1f}×"
