@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 
 from benchmarks.figures import LARGE_NETWORKS, mean_and_worst
-from benchmarks.peers import ENGINES, Agrum, draw_evidence, time_each
+from benchmarks.peers import ENGINES, Agrum, draw_evidence, mpe_engine, time_each
 from pgmstore import MAP, Marginals, Probability, read, run
 from tests.data import network_path
 
@@ -141,7 +141,7 @@ def q4(seed):
                 lambda evidence, model=model: run(model, MAP(evidence=evidence)),
                 Agrum.mpe,
                 check_mpe,
-                ENGINES[:1],  # the other engine has no MPE
+                [mpe_engine],
             )
         except Agrum.FAILURES as error:
             print(f"  {name:<14}pyAgrum gives no answer: {type(error).__name__}")

@@ -9,6 +9,11 @@ import pyagrum as gum
 ENGINES = (gum.LazyPropagation, gum.ShaferShenoyInference)
 
 
+def mpe_engine(network):
+    """Only this engine has an MPE, and with its default binary join tree that mostly fails with 'Empty tensor'."""
+    return gum.LazyPropagation(network, 0, 0, False)
+
+
 def draw_cases(model, rows, random):
     """State positions drawn from a Bayesian network: an array per variable."""
     drawn = {}

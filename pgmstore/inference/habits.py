@@ -88,6 +88,7 @@ class Habits:
         asked = (targets or known) if task is Task.MARGINALS else ()
         places = {known.positions[name]: known.first_slots[name] for name in asked}
         recorder = Recorder(self.network, task, places, numbered(known, observed), np.full(len(observed), optional))
-        most_terms = int(seconds / SECONDS_PER_TERM / (3 if places else 1))
+        slowdown = 1 if seconds < 2e-4 else 1.7  # the registers of a long tape outgrow the cache
+        most_terms = int(seconds / (slowdown * SECONDS_PER_TERM) / (3 if places else 1))
         if tape := recorder.record(4 * times * seconds, most_terms, budget):
             self.keep(key, tape)

@@ -160,16 +160,16 @@ def pass_down(plan: Plan, loops: Loops, tables: Tables, holders: Ints, starts: I
                 cells[place] = slope[place] * scale if cells[place] > 0 else 0.0
 
 
-@inner
+@inner_sum
 def _add_marginal(cells: Floats, slope: Floats, before: int, marginal: Floats) -> None:
     after = len(cells) // (before * len(marginal))
     place = 0
     for _ in range(before):
         for state in range(len(marginal)):
             total = 0.0
-            for _ in range(after):
-                total += cells[at(place)] * slope[at(place)]
-                place += 1
+            for cell in range(place, place + after):
+                total += cells[at(cell)] * slope[at(cell)]
+            place += after
             marginal[state] += total
 
 
