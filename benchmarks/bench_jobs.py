@@ -57,7 +57,11 @@ class Queries:
         return [self.unused.pop() for _ in range(count)]
 
     def check(self, operations, answers):
-        assert answers == [run(self.model, operation) for operation in operations]
+        """A tape and a plan add in different orders, so the last digits may differ."""
+        for operation, answer in zip(operations, answers, strict=True):
+            expected = run(self.model, operation)
+            assert list(answer) == list(expected)
+            assert all(abs(answer[name][state] - p) < 1e-12 for name in expected for state, p in expected[name].items())
 
 
 @contextmanager
