@@ -1,4 +1,7 @@
-"""H1: the marginals of the UAI 2014 problems, on all cores, with 60 s and 8 GB for each, beside pyAgrum."""
+"""H1: the marginals of the UAI 2014 problems, on all cores, with 60 s and 8 GB for each, beside pyAgrum.
+
+It takes a quarter of an hour, most of it waiting for pyAgrum. `H1_PROBLEMS` may name some, separated by spaces.
+"""
 
 import gzip
 import json
@@ -11,8 +14,8 @@ import time
 from benchmarks.figures import Figure, mean_and_worst
 from pgmstore import Marginals, PartitionFunction, TooExpensiveError, read, run
 from pgmstore.formats import read_evidence
-from pgmstore.inference import warm_up
 from tests.data import data_path
+from tests.models import grid
 
 SECONDS = 60
 MEMORY = 8 * 10**9
@@ -24,7 +27,7 @@ def problem(name):
 
 
 def ours(name, published, reply):
-    warm_up()
+    run(grid(6), Marginals())
     model, evidence = problem(name)
     limits = {"memory": MEMORY - 2**29, "time_limit": SECONDS}
     start = time.perf_counter()
@@ -58,13 +61,14 @@ def theirs(name, published, reply):
 
     from benchmarks.peers import Agrum
 
+    Agrum(grid(6), pyagrum.ShaferShenoyMRFInference).marginals({})
     model, evidence = problem(name)
     resource.setrlimit(resource.RLIMIT_DATA, (MEMORY, MEMORY))
     peer = Agrum(model, pyagrum.ShaferShenoyMRFInference, threads=len(os.sched_getaffinity(0)))
     start = time.perf_counter()
     try:
         peer.marginals(evidence)
-    except (*Agrum.FAILURES, RuntimeError):
+    except Exception:  # running out of memory arrives as a plain Exception
         return
     reply.send((time.perf_counter() - start,))
 
@@ -87,6 +91,8 @@ def in_a_process(target, name, published, seconds):
 
 def h1(seed):
     answers = json.loads(gzip.decompress(data_path("uai2014/answers.json.gz").read_bytes()))
+    if chosen := os.environ.get("H1_PROBLEMS"):
+        answers = {name: answers[name] for name in chosen.split()}
     solved, wrong, ratios, peak = 0, 0, {}, 0
     for name, published in answers.items():
         mine = in_a_process(ours, name, published, 3 * SECONDS)
@@ -100,7 +106,7 @@ def h1(seed):
             ratios[name] = peer[0] / (mine[0] if mine else SECONDS)
             line += f"; pyAgrum {peer[0]:.2f} s, {ratios[name]:.1f}×"
         print(line, flush=True)
-    yield Figure("H1", "UAI 2014 problems solved, of 45", solved, at_least=40, unit="")
+    yield Figure("H1", f"UAI 2014 problems solved, of {len(answers)}", solved, at_least=len(answers) - 5, unit="")
     yield Figure("H1", "solved problems that differ from the published answer", wrong, at_most=0, unit="")
     yield Figure("H1", "peak memory", peak / 1e9, at_most=8, unit=" GB")
     if ratios:

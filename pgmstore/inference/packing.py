@@ -1,6 +1,7 @@
 """A model as the flat arrays that the kernels read."""
 
 from collections.abc import Sequence
+from functools import cache
 from itertools import chain
 from typing import Final
 
@@ -18,35 +19,46 @@ MAX_MASKED_STATES: Final = 512
 
 def pack(model: Network, factors: Sequence[Factor]) -> PackedNetwork:
     """Pack `factors`, which must cover every variable."""
-    sizes, positions = model.variables.sizes, model.variables.positions
-    scopes = [[positions[name] for name in factor.scope] for factor in factors]
-    masks = [_masks(factor) for factor in factors]
-    watchers: list[list[int]] = [[] for _ in sizes]
-    for number, (scope, mask) in enumerate(zip(scopes, masks, strict=True)):
-        for variable in scope if mask.size else ():
-            watchers[variable].append(number)
-    scopes += [[variable] for variable in range(len(sizes))]
+    sizes, positions = np.array(model.variables.sizes, np.int64), model.variables.positions
+    members = np.fromiter(map(positions.__getitem__, chain.from_iterable(f.scope for f in factors)), np.int64)
+    lengths = [len(factor.scope) for factor in factors]
+    cells = np.concatenate([factor.cells for factor in factors])
+    cell_starts = running_starts([factor.cells.size for factor in factors])
+
+    positive, starts, masks_for = cells > 0, cell_starts.tolist(), cache(_masks)  # many factors share their zeros
+    with_zeros = np.flatnonzero(~np.logical_and.reduceat(positive, cell_starts[:-1])).tolist()
+    masks = [
+        masks_for(
+            tuple(map(len, factors[number].scope.values())), positive[starts[number] : starts[number + 1]].tobytes()
+        )
+        for number in with_zeros
+    ]
+    mask_sizes = np.zeros(len(factors), np.int64)
+    mask_sizes[with_zeros] = [mask.size for mask in masks]
+
+    holders = np.repeat(np.arange(len(factors), dtype=np.int64), lengths)
+    is_watched = mask_sizes[holders] > 0
     return PackedNetwork(
         directed=model.kind == "bayesian",
         slot_starts=running_starts(sizes),
         owners=np.repeat(np.arange(len(sizes), dtype=np.int64), sizes),
-        scope_starts=running_starts(list(map(len, scopes))),
-        scopes=np.fromiter(chain.from_iterable(scopes), np.int64),
-        cell_starts=running_starts([factor.cells.size for factor in factors]),
-        cells=np.concatenate([factor.cells for factor in factors]),
-        mask_starts=running_starts([mask.size for mask in masks]),
-        masks=np.concatenate([mask.ravel() for mask in masks]),
-        longest_mask=max(mask.shape[1] for mask in masks),
-        watcher_starts=running_starts(list(map(len, watchers))),
-        watchers=np.fromiter(chain.from_iterable(watchers), np.int64),
+        scope_starts=running_starts(lengths + [1] * len(sizes)),
+        scopes=np.append(members, np.arange(len(sizes), dtype=np.int64)),
+        cell_starts=cell_starts,
+        cells=cells,
+        mask_starts=running_starts(mask_sizes),
+        masks=np.concatenate([np.empty(0, np.uint64), *masks], axis=None),
+        longest_mask=max((mask.shape[1] for mask in masks), default=0),
+        watcher_starts=running_starts(np.bincount(members[is_watched], minlength=len(sizes))),
+        watchers=holders[is_watched][members[is_watched].argsort(kind="stable")],
     )
 
 
-def _masks(factor: Factor) -> Words:
-    sizes = factor.scope.sizes
-    if not 0 < sum(sizes) <= MAX_MASKED_STATES or factor.cells.all():
+def _masks(sizes: tuple[int, ...], positive: bytes) -> Words:
+    """A row for each state of each variable, from a byte for each cell that says whether it is above zero."""
+    if not 0 < sum(sizes) <= MAX_MASKED_STATES:
         return np.empty((0, 0), np.uint64)
-    index = np.flatnonzero(factor.cells)
+    index = np.flatnonzero(np.frombuffer(positive, np.bool_))
     masks = np.zeros((sum(sizes), 8 * (len(index) // 64 + 1)), np.uint8)
     row = len(masks)
     for size in reversed(sizes):

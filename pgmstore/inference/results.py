@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import msgspec
+
 from pgmstore.errors import InvalidQueryError
 from pgmstore.model.display import Row, Tabular
 from pgmstore.model.table import Floats
@@ -39,7 +41,7 @@ class Posteriors(Tabular, Mapping[str, dict[str, float]]):
 
     def to_dict(self) -> dict[str, dict[str, float]]:
         """Every posterior, as plain dictionaries."""
-        return dict(self._marginals)
+        return {name: dict(marginal) for name, marginal in self.items()}
 
     def rows(self) -> Iterator[Row]:
         yield ["variable", "state", "approximate probability" if self.approximation else "probability"]
@@ -71,11 +73,20 @@ class SlotPosteriors(Posteriors):
         variables = self._variables
         return ByName(zip(variables[name], self._probabilities[variables.first_slots[name] :]))  # noqa: B905
 
-    def to_dict(self) -> dict[str, dict[str, float]]:
-        if not isinstance(self._marginals, Variables):
-            return {name: dict(marginal) for name, marginal in self.items()}
-        numbers = iter(self._probabilities.tolist())
-        return {name: dict(zip(states, numbers)) for name, states in self._variables.items()}  # noqa: B905
+    def all_as_json(self) -> bytes:
+        """Every variable's posterior. Building the dictionaries first would take longer than a small query does."""
+        numbers = msgspec.json.encode(self._probabilities.tolist())[1:-1].split(b",")
+        return self._variables.json_template % tuple(numbers)
+
+
+class JsonPosteriors(Posteriors):
+    """Posteriors that stay as the JSON that was stored until they are read."""
+
+    __slots__ = ()
+
+    def __getitem__(self, name: str) -> dict[str, float]:
+        text: Any = self._marginals[name if name in self._marginals else self._find(name)]
+        return ByName(msgspec.json.decode(text))
 
 
 class Explanation(Tabular, Mapping[str, str]):

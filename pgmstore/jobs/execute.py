@@ -4,8 +4,6 @@ import logging
 from collections.abc import Iterator, Sequence
 from typing import Any, Final, NamedTuple, TypeAlias
 
-import msgspec
-
 from pgmstore.database.jobs import leases, outcomes
 from pgmstore.database.jobs.leases import Claim
 from pgmstore.database.jobs.outcomes import NewPart
@@ -74,7 +72,7 @@ def execute(hub: Hub, task: Claim, model: Network, digest: str, budget: Budget) 
     else:
         result = operation.compute(model, budget)
 
-    value = msgspec.json.encode(operation.dump(result))
+    value = operation.dump_json(result)
     if len(value) > MAX_RESULT_BYTES:
         raise TooExpensiveError(
             f"The result takes {format_bytes(len(value))}, and a store keeps none over "

@@ -197,7 +197,7 @@ class Job(Generic[Result]):
 
 
 def load_result(hub: Hub, operation: Operation[Result], value: str) -> Result:
-    return operation.unpack(hub.shelf).load(msgspec.json.decode(value))
+    return operation.unpack(hub.shelf).load_json(value)
 
 
 def find_jobs(hub: Hub, ids: Sequence[str]) -> list[Job[Any]]:

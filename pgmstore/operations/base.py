@@ -55,9 +55,17 @@ class Operation(msgspec.Struct, Generic[Result], frozen=True, tag_field="kind", 
         """The result as JSON values: what the cache stores, and what the command line and HTTP return."""
         raise NotImplementedError
 
+    def dump_json(self, result: Result) -> bytes:
+        """`dump` as JSON text."""
+        return msgspec.json.encode(self.dump(result))
+
     def load(self, data: dict[str, Any]) -> Result:
         """The inverse of `dump`, after a trip through JSON, where infinite numbers become null."""
         raise NotImplementedError
+
+    def load_json(self, text: str | bytes) -> Result:
+        """The inverse of `dump_json`."""
+        return self.load(msgspec.json.decode(text))
 
     def pack(self, variables: Variables, shelf: "Shelf") -> "Operation[Result]":
         """What is stored and hashed when the resolved operation is submitted. Large inputs go on the shelf."""

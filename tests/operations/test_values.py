@@ -10,9 +10,11 @@ import pytest
 from pgmstore import (
     MAP,
     Convert,
+    Factor,
     InvalidQueryError,
     Joint,
     Marginals,
+    MarkovNetwork,
     PartitionFunction,
     Probability,
     Sample,
@@ -43,7 +45,8 @@ OPERATIONS = [
 def test_an_operation_and_its_result_survive_json(operation):
     assert {decode_operation(encode_operation(operation))} == {operation}
     result = run(student(), operation)
-    loaded = operation.load(msgspec.json.decode(msgspec.json.encode(operation.dump(result))))
+    loaded = operation.load_json(operation.dump_json(result).decode())
+    assert operation.dump(operation.load(msgspec.json.decode(operation.dump_json(result)))) == operation.dump(result)
     assert (loaded, repr(loaded)) == (result, repr(result))
     assert estimate(student(), operation).seconds > 0
 
@@ -91,3 +94,9 @@ print([run(tied, Triangulate(heuristic)) for heuristic in ("best", "H4")])
         for seed in "12"
     }
     assert len(outputs) == 1
+
+
+def test_posteriors_are_written_as_json_whatever_the_names():
+    model = MarkovNetwork([Factor({'50% "sure"': ["%s", "a,b"], "é\\n": ["\\", "%"]}, [1, 2, 0, 5e-324])])
+    result = run(model, Marginals())
+    assert Marginals().dump_json(result) == msgspec.json.encode(Marginals().dump(result))
