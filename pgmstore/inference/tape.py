@@ -34,7 +34,7 @@ class Tape:
             arguments = (self.program, registers, slopes, np.empty((1, 1), np.int64), np.empty((1, 1)), 0)
             self._scratch.kit = (replay_one := compiled_for(replay, *arguments)), registers, slopes
         answers = np.zeros((self._height, 1))
-        return replay_one(self.program, registers, slopes, observed, answers, 0), answers.ravel()
+        return replay_one(self.program, registers, slopes, observed, answers, 0), answers[:-1, 0]
 
     def run_many(self, observed: Ints, budget: Budget) -> Floats:
         """A column for each row of slots, which ends with its log weight."""

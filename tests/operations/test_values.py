@@ -24,6 +24,7 @@ from pgmstore import (
     run,
 )
 from pgmstore.operations import decode_operation, encode_operation
+from tests.inference.strategies import EXACT_ENGINES
 from tests.models import student
 
 SOFT = {"S": {0: 0.5, 1: 2}, "L": 1}
@@ -82,6 +83,7 @@ def test_bad_json_names_the_cause(text, cause):
 def test_answers_do_not_depend_on_the_hash_seed():
     program = """
 from pgmstore import MAP, Convert, MarkovNetwork, Sample, Triangulate, run
+from tests.inference.strategies import EXACT_ENGINES
 from tests.models import grid
 tied = MarkovNetwork.from_edges(grid(5).edges)
 print(tied.digest, run(tied, MAP()).assignment, run(tied, Convert("bayesian")).model.digest, run(tied, Sample(3)))
@@ -96,7 +98,8 @@ print([run(tied, Triangulate(heuristic)) for heuristic in ("best", "H4")])
     assert len(outputs) == 1
 
 
-def test_posteriors_are_written_as_json_whatever_the_names():
+@pytest.mark.parametrize("engine", [*EXACT_ENGINES, "loopy"])
+def test_posteriors_are_written_as_json_whatever_the_names(engine):
     model = MarkovNetwork([Factor({'50% "sure"': ["%s", "a,b"], "é\\n": ["\\", "%"]}, [1, 2, 0, 5e-324])])
-    result = run(model, Marginals())
+    result = run(model, Marginals(engine=engine))
     assert Marginals().dump_json(result) == msgspec.json.encode(Marginals().dump(result))
