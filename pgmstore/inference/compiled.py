@@ -71,8 +71,11 @@ class CompiledEngine(ExactEngine):
             self.habits.note(pattern, answers.item(SECONDS), budget)
         return log_weight, answers[0, :LOG_WEIGHT]
 
+    def may_split(self, budget: Budget, joins_targets: bool) -> bool:
+        return joins_targets or budget.memory < 8 * QUICK_CELLS or not self._is_easy
+
     @cached_property
-    def is_easy(self) -> bool:
+    def _is_easy(self) -> bool:
         """Whether even all the marginals, with no evidence, are quick."""
         return self.quick_estimate(Task.MARGINALS, (), Evidence(self.model.variables), Budget()) is not None
 

@@ -93,6 +93,10 @@ class Inference:
             "or the partition function. Use the default engine."
         )
 
+    def may_split(self, budget: Budget, joins_targets: bool) -> bool:
+        """Whether a query could be long enough to share among workers, which only the default engine can do."""
+        return False
+
     def estimate_cost(self, task: Task, targets: tuple[str, ...], evidence: Evidence, budget: Budget) -> Estimate:
         """All that is known of an engine in general is the size of the joint that it is asked for."""
         together = () if task is Task.MARGINALS else targets or (evidence.unobserved() if task is Task.MAP else ())

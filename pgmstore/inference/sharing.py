@@ -9,7 +9,7 @@ from pgmstore.inference.compiled import CompiledEngine
 from pgmstore.inference.engine import Problem, Task
 from pgmstore.inference.exact import ExactEngine, Solution, combine, join_groups
 from pgmstore.inference.pieces import divide
-from pgmstore.inference.solving import QUICK_CELLS, QUICK_SECONDS
+from pgmstore.inference.solving import QUICK_SECONDS
 from pgmstore.inference.strategy import Strategy
 from pgmstore.model.evidence import Evidence
 from pgmstore.model.network import Network
@@ -38,9 +38,6 @@ class SolvedShare(NamedTuple):
 
 def shares_of(problems: list[Problem], engine: CompiledEngine, budget: Budget) -> list[Share]:
     """None unless the problems are long and can be cut."""
-    plain = all(problem.task is Task.MARGINALS or not problem.targets for problem in problems)
-    if plain and budget.memory >= 8 * QUICK_CELLS and engine.is_easy:
-        return []
     cost = sum((engine.estimate_cost(*problem, budget) for problem in problems), Estimate(0, 0.0))
     budget.admit(cost)
     if cost.seconds < QUICK_SECONDS:

@@ -56,6 +56,8 @@ class Evidence:
 
     def findings(self) -> Findings:
         """The canonical form: exact names, sorted."""
+        if not self.soft:
+            return FrozenDict(sorted(map(self.variables.pairs.__getitem__, self.slots)))
         soft = {name: FrozenDict(zip(self.variables[name], row, strict=True)) for name, row in self.soft.items()}
         return FrozenDict(sorted((self.hard | soft).items()))
 

@@ -44,6 +44,10 @@ class Query(Operation[Result], frozen=True, kw_only=True):
         """What `answer` will ask of the engine. Empty if that cannot be known in advance."""
         return []
 
+    def joins_targets(self) -> bool:
+        """Whether it can cost more than all the marginals do, by keeping some variables together."""
+        return False
+
     def answer(self, engine: Inference, budget: Budget) -> Result:
         """The result, from this engine."""
         raise NotImplementedError
@@ -56,9 +60,11 @@ class Query(Operation[Result], frozen=True, kw_only=True):
         return self.answer(engine_for(model, self.engine), budget)
 
     def split(self, model: Network, budget: Budget) -> Sequence[Operation[Any]]:
+        if self.engine is not None or not engine_for(model, None).may_split(budget, self.joins_targets()):
+            return ()
         from pgmstore.operations.piece import pieces_of
 
-        return pieces_of(self.problems(model), model, budget) if self.engine is None else ()
+        return pieces_of(self.problems(model), model, budget)
 
     def merge(self, model: Network, results: Iterable[Any]) -> Result:
         from pgmstore.inference.sharing import Solved
@@ -92,6 +98,9 @@ class TargetQuery(Query[Result], frozen=True):
 
     def problems(self, model: Network) -> list[Problem]:
         return [Problem(self.task, *self.question(model))]
+
+    def joins_targets(self) -> bool:
+        return bool(self.targets) and self.task is not Task.MARGINALS
 
     def question(self, model: Network) -> tuple[tuple[str, ...], Evidence]:
         """The targets and the evidence, as an engine takes them."""

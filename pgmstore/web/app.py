@@ -3,6 +3,7 @@
 from typing import Final
 
 from fastapi import FastAPI, Request, Response
+from starlette import routing
 from starlette.exceptions import HTTPException
 
 from pgmstore.web import api, pages
@@ -23,7 +24,7 @@ def create_app(service: Service) -> FastAPI:
         by_path.setdefault(route.path, []).append(route)
     for path, routes in by_path.items():
         resource = Resource(service, routes)
-        app.add_route(path, resource.answer, list(resource.by_method))
+        app.router.routes.append(routing.Route(path, resource, methods=list(resource.by_method)))
 
     document = openapi_document(api.ROUTES)
 

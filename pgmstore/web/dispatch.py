@@ -7,6 +7,7 @@ from inspect import iscoroutine
 from typing import Any, Final
 
 from fastapi import Request, Response
+from starlette.types import Receive, Scope, Send
 
 from pgmstore.web import inputs
 from pgmstore.web.access import admit, require_own_form
@@ -31,15 +32,20 @@ class Resource:
         self._service = service
         self.by_method = {route.method: route for route in routes}
 
-    async def answer(self, request: Request) -> Response:
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """As an ASGI application, so that the client does not wait for the counting."""
+        request = Request(scope, receive)
         route = self.by_method["GET" if request.method == "HEAD" else request.method]
         call, start = Call(self._service, request), time.perf_counter()
         try:
             response = await _respond(call, route)
         except Exception as error:
             response = refuse(call, Refusal.of(error), route.is_page)
-        self._service.metrics.count(route, response.status_code, time.perf_counter() - start)
-        return guarded(response, route.is_page)
+        seconds = time.perf_counter() - start
+        try:
+            await guarded(response, route.is_page)(scope, receive, send)
+        finally:
+            self._service.metrics.count(route, response.status_code, seconds)
 
 
 def refuse(call: Call, refusal: Refusal, is_page: bool) -> Response:
