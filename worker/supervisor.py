@@ -47,6 +47,7 @@ class Supervisor:
         """Return after SIGTERM or SIGINT, once unfinished jobs have been handed back."""
         warm_up()  # the children inherit the compiled kernels
         gc.freeze()  # and do not search them for garbage, which is slow and would copy their pages
+        gc.set_threshold(2_000)  # the command collects seldom, which would let the garbage of large parts pile up
         for stop_signal in STOP_SIGNALS:
             signal.signal(stop_signal, self._stop)
         log.info("Working on %s with %d processes.", self._database.location, self._processes)
