@@ -123,9 +123,7 @@ def _rows_of_job(hub: Hub, record: JobRecord, stored: str | None, model: Network
 
     try:
         operation: Operation[Any] = decode_operation(record.operation).unpack(hub.shelf)
-        old = (
-            computed(hub.catalog.load(record.model)) if stored is None else operation.load(msgspec.json.decode(stored))
-        )
+        old = computed(hub.catalog.load(record.model)) if stored is None else operation.load_json(stored)
     except PgmstoreError as error:
         yield {"note": [f"The answer that was given cannot be recovered: {_cause(error)}"]}
         return
