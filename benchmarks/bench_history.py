@@ -11,6 +11,7 @@ import pyagrum as gum
 from benchmarks.bench_formats import plain_file
 from benchmarks.figures import LARGE_NETWORKS, Figure, mean_and_worst
 from pgmstore import Store, TabularCPD, read
+from pgmstore.database.pools import close_lingering
 from tests.data import network_path
 from tests.services import Postgres
 from tests.store.sql import query
@@ -40,6 +41,12 @@ def load_in_new_store(url, name):
         return store.load(name)
 
 
+def load_on_new_connection(url, name):
+    model = load_in_new_store(url, name)
+    close_lingering()
+    return model
+
+
 def loading(seed):
     with tempfile.TemporaryDirectory() as folder:
         paths = {name: plain_file(name, Path(folder)) for name in LARGE_NETWORKS}
@@ -51,11 +58,13 @@ def loading(seed):
                 store.commit(name, model)
         assert all(load_in_new_store(url, name) == model for name, model in models.items())
 
-        def figures(what, url=url):
-            ratios = {name: baseline[name] / best_time(load_in_new_store, url, name) for name in models}
+        def figures(what, load=load_in_new_store, url=url):
+            ratios = {name: baseline[name] / best_time(load, url, name) for name in models}
             return list(mean_and_worst("F2", what, ratios, mean=5, worst=0.5))
 
-        yield from figures(f"Load, {database}, new Store and connection")
+        yield from figures(f"Load, {database}, new Store and new connection", load_on_new_connection)
+        if database == "PostgreSQL":
+            yield from figures(f"Load, {database}, new Store, lingering connection")
         with Store(url) as other:  # whose connection the new ones borrow; they share no model with it
             other.models()
             yield from figures(f"Load, {database}, new Store beside an open one")

@@ -125,8 +125,8 @@ class Database:
             raise InvalidQueryError(f"{os.fspath(path)} is the database itself. Write to another file.")
 
     def close(self) -> None:
-        """Close the idle connections, unless another Store is using them. A later call opens new ones."""
-        leave, self._leave_pool = self._leave_pool, None
+        """Leave the pool. A later call starts afresh with the check, which also finds connections that have died."""
+        leave, self._leave_pool, self._is_checked = self._leave_pool, None, False
         if leave:
             leave()
 

@@ -39,7 +39,8 @@ class BayesianNetwork(BayesianStructure):
             for parent, states in cpd.parents.items():
                 if parent not in variables:
                     raise InvalidModelError(f"{parent!r}, a parent of {name!r}, has no CPD.")
-                require_same_states(parent, variables[parent], states, f"The CPD of {name!r}")
+                if variables[parent] != states:
+                    require_same_states(parent, variables[parent], states, f"The CPD of {name!r}")
         super().__init__(variables, by_name.values(), annotations)
         vars(self).update(cpds=_Cpds(by_name), topological_order=_topological_order(by_name))
 

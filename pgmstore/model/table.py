@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, Final, TypeAlias
 
@@ -19,6 +19,7 @@ from pgmstore.model.variables import Variables
 Floats: TypeAlias = NDArray[np.float64]
 
 MAX_AXES: Final = 64  # NumPy's
+STORED_CELL: Final = np.dtype("<f8")
 
 
 class Table(Content, Tabular):
@@ -30,10 +31,7 @@ class Table(Content, Tabular):
     @cached_property
     def digest(self) -> str:
         """The SHA-256 of the type, the names, their order and the cells' bits."""
-        header = msgspec.json.encode([type(self).__name__, list(self.scope.items())])
-        content = hashlib.sha256(header)
-        content.update(self.cells.astype("<f8", copy=False).data)
-        return content.hexdigest()
+        return table_digest(type(self), list(self.scope.items()), self.cells.astype(STORED_CELL, copy=False).data)
 
     def _fill(self, scope: Variables, values: ArrayLike, shapes: list[tuple[int, ...]], owner: str) -> None:
         """Take a private copy of `values`, which must have one of `shapes`, the first being the usual one."""
@@ -61,6 +59,13 @@ class Table(Content, Tabular):
                 places = {state: place for place, state in enumerate(states)}
                 cells = around_axis(cells, self.scope, axis)[:, [places[state] for state in variables[name]]]
         return cells.reshape(-1)
+
+
+def table_digest(kind: type[Table], scope: Sequence[tuple[str, Sequence[str]]], cells: bytes | memoryview) -> str:
+    """A table's digest, from its parts."""
+    content = hashlib.sha256(msgspec.json.encode((kind.__name__, scope)))
+    content.update(cells)
+    return content.hexdigest()
 
 
 def around_axis(cells: Floats, scope: Variables, axis: int) -> Floats:

@@ -5,13 +5,14 @@ The caller must compare the digest of what it gets with that of the original, wh
 
 import math
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import lru_cache
 
 import numpy as np
 
 from pgmstore.model.cpd import TabularCPD
 from pgmstore.model.factor import Factor
-from pgmstore.model.table import Table
+from pgmstore.model.table import STORED_CELL, Table, table_digest
 from pgmstore.model.variables import Variables
 
 
@@ -20,11 +21,18 @@ def trusted_table(is_cpd: bool, scope: Sequence[tuple[str, tuple[str, ...]]], ce
     variables = Variables(scope)
     if len(cells) != math.prod(map(len, variables.values())):  # kernels index the cells without checking
         raise ValueError("the cells do not fit the scope")
-    table = object.__new__(TabularCPD if is_cpd else Factor)
+    kind, packed = TabularCPD if is_cpd else Factor, _packer(len(cells))(*cells)
+    table = object.__new__(kind)
     fields = vars(table)
     fields["scope"] = variables
-    fields["cells"] = np.frombuffer(struct.pack(f"{len(cells)}d", *cells))
-    if isinstance(table, TabularCPD):
+    fields["cells"] = np.frombuffer(packed, STORED_CELL)
+    fields["digest"] = table_digest(kind, scope, packed)
+    if is_cpd:
         fields["variable"], fields["states"] = scope[0]
         fields["parents"] = Variables(scope[1:])
     return table
+
+
+@lru_cache(maxsize=1024)
+def _packer(count: int) -> Callable[..., bytes]:
+    return struct.Struct(f"<{count}d").pack

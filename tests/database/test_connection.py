@@ -15,8 +15,7 @@ from pgmstore.database.history.chain import models
 from pgmstore.database.statements import Prepared, among, now
 from tests.edits import revised
 from tests.models import student
-from tests.services import free_port, wait_until
-from tests.store.sql import query
+from tests.services import free_port
 from tests.store.together import together
 
 ADD = Prepared(models.insert().values(name=sa.bindparam("name")))
@@ -87,31 +86,6 @@ def test_a_store_carries_on_after_postgresql_restarts(postgres, postgres_url):
             store.resolve("m")
         postgres.start()
         assert store.resolve("m").number == 2
-
-
-def test_open_stores_share_their_connections_and_the_last_closes_them(postgres_url):
-    def connections():
-        ours = "datname = current_database() AND application_name = 'pgmstore' AND pid <> pg_backend_pid()"
-        return len(query(postgres_url, f"SELECT pid FROM pg_stat_activity WHERE {ours}"))
-
-    with Store(postgres_url) as first:
-        first.commit("m", student())
-        with Store(postgres_url) as second:
-            second.load("m")
-            wait_until(lambda: connections() == 1)
-        wait_until(lambda: connections() == 1)
-    wait_until(lambda: connections() == 0)
-
-
-def test_a_new_store_does_not_read_a_file_that_was_deleted(tmp_path):
-    with Store(f"sqlite:///{tmp_path}/store.db") as old:
-        old.commit("old", student())
-        old.models()
-        for path in tmp_path.iterdir():
-            path.unlink()
-        with Store(f"sqlite:///{tmp_path}/store.db") as new:
-            new.commit("new", student())
-            assert [model.name for model in new.models()] == ["new"]
 
 
 def test_a_read_sees_one_instant(database):

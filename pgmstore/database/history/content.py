@@ -72,7 +72,7 @@ _TABLES: Final = Prepared(
 _ANNOTATIONS: Final = Prepared(sa.select(annotations.c.content).where(annotations.c.digest == sa.bindparam("digest")))
 decode_cells: Final = msgspec.json.Decoder(list[float]).decode
 _decode_states: Final = msgspec.json.Decoder(tuple[str, ...]).decode
-_decode_ids: Final = msgspec.json.Decoder(list[int]).decode
+_decode_ids: Final = msgspec.json.Decoder(tuple[int, ...]).decode
 
 DAMAGE: Final = (LookupError, ValueError, TypeError, InvalidModelError)
 """What reading raises when rows have been altered or removed behind the store's back."""
@@ -109,16 +109,22 @@ def kind_of(table: Table) -> Literal["cpd", "factor"]:
 
 
 def read_variables(reader: Reader, ids: Collection[int]) -> dict[int, Variable]:
-    return {id_: Variable(name, _decode_states(names)) for id_, name, names in reader.fetch(_VARIABLES, ids=ids)}
+    return {id_: Variable(*pair) for id_, pair in _read_pairs(reader, ids).items()}
+
+
+def _read_pairs(reader: Reader, ids: Collection[int]) -> dict[int, tuple[str, tuple[str, ...]]]:
+    """Plain tuples are quicker both to make and to put in a scope."""
+    return {id_: (name, _decode_states(names)) for id_, name, names in reader.fetch(_VARIABLES, ids=ids)}
 
 
 def read_tables(reader: Reader, ids: Collection[int]) -> dict[int, Table]:
     """Unchecked: see `trusted_table`."""
-    rows = [(id_, kind, _decode_ids(scope), cells) for id_, kind, scope, cells in reader.fetch(_TABLES, ids=ids)]
-    found = read_variables(reader, {variable_id for row in rows for variable_id in row[2]})
+    rows = reader.fetch(_TABLES, ids=ids)
+    scope_ids = [_decode_ids(row[2]) for row in rows]
+    pair_of = _read_pairs(reader, set().union(*scope_ids)).__getitem__
     return {
-        id_: trusted_table(kind == "cpd", list(map(found.__getitem__, scope)), decode_cells(cells))
-        for id_, kind, scope, cells in rows
+        id_: trusted_table(kind == "cpd", list(map(pair_of, scope)), decode_cells(cells))
+        for (id_, kind, _, cells), scope in zip(rows, scope_ids, strict=True)
     }
 
 
