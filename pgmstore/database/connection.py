@@ -188,7 +188,7 @@ class Database:
         try:
             with closing(self._checkout(self._engine.raw_connection)) as connection:
                 try:
-                    return statement.run(connection.dbapi_connection, dialect, parameters)
+                    return statement.run(connection, dialect, parameters)
                 except driver_error as error:
                     if is_stale := dialect.is_disconnect(error, connection.dbapi_connection, None):
                         connection.invalidate()

@@ -1,5 +1,6 @@
 """Pieces of SQL that the two databases spell differently, and statements that are compiled only once."""
 
+import time
 from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime, timedelta
 from importlib import import_module
@@ -8,6 +9,7 @@ from typing import Any, Final, NamedTuple, Protocol
 import msgspec
 from sqlalchemy import ColumnElement, Connection, Dialect, Float, Table, Text, TypeDecorator, bindparam, select
 from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.pool import PoolProxiedConnection
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
 
@@ -17,6 +19,9 @@ from pgmstore.model.variables import UNSTORABLE
 from pgmstore.settings import default_author
 
 MAX_AUTHOR: Final = 200
+
+# A cursor knows its statement's types the second time. It also holds its last values, so only a brief one is kept.
+_BRIEF_SECONDS: Final = 0.002
 
 
 class _Now(FunctionElement[datetime]):
@@ -150,14 +155,18 @@ class Prepared:
         self._compiled: dict[str, _Compiled] = {}
         self._returns_rows = False
 
-    def run(self, driver_connection: Any, dialect: Dialect, parameters: dict[str, Any]) -> list[Any]:
+    def run(self, connection: PoolProxiedConnection, dialect: Dialect, parameters: dict[str, Any]) -> list[Any]:
         """The rows, as tuples."""
         sql, order, constants, encoders, decoders = self._compiled.get(dialect.name) or self._compile(dialect)
         values = constants | parameters
         for name, encode in encoders.items():
             values[name] = encode(values[name])
-        cursor = driver_connection.execute(sql, values if order is None else [values[name] for name in order])
+        cursor: Any = connection.info.pop(self, None) or connection.cursor()
+        start = time.perf_counter()
+        cursor.execute(sql, values if order is None else [values[name] for name in order])
         rows = cursor.fetchall() if self._returns_rows else []
+        if time.perf_counter() - start < _BRIEF_SECONDS:
+            connection.info[self] = cursor
         if not decoders:
             return rows
         rows = [list(row) for row in rows]

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Final, TypeVar
@@ -15,6 +14,7 @@ from pgmstore.store import Store
 from pgmstore.web.limits import Limits, QueueQuota
 from pgmstore.web.metrics import Metrics
 from pgmstore.web.problems import Refusal
+from pgmstore.web.threads import Threads
 
 Value = TypeVar("Value")
 
@@ -31,13 +31,13 @@ class Service:
         self.limits = limits
         self.quota = QueueQuota(limits.queued, store.queued_jobs)
         self.metrics = Metrics(store)
-        self._quick = ThreadPoolExecutor(_QUICK_THREADS, "pgmstore-web")
-        self._slow = ThreadPoolExecutor(_SLOW_THREADS, "pgmstore-web-slow")
+        self._quick = Threads(_QUICK_THREADS, "pgmstore-web")
+        self._slow = Threads(_SLOW_THREADS, "pgmstore-web-slow")
         self._waits: set[asyncio.Timeout] = set()
         self._is_stopping = False
 
     def in_thread(self, work: Callable[..., Value], *values: Any, slow: bool = False) -> "asyncio.Future[Value]":
-        return asyncio.get_running_loop().run_in_executor(self._slow if slow else self._quick, work, *values)
+        return (self._slow if slow else self._quick).run(work, *values)
 
     async def wait_for(self, jobs: Iterable[Job[Any]], seconds: float) -> None:
         """Return when the jobs have ended or the time is up. This holds no thread and no connection."""
