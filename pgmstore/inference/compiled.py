@@ -14,22 +14,28 @@ from pgmstore.inference.engine import Task
 from pgmstore.inference.exact import ExactEngine, Solution, join_groups
 from pgmstore.inference.habits import Habits
 from pgmstore.inference.kernels.answering import CELLS, LOG_WEIGHT, SECONDS, answer_rows
-from pgmstore.inference.kernels.compilation import Floats, Ints, compiled_for
-from pgmstore.inference.kernels.pruning import Question
+from pgmstore.inference.kernels.compilation import ArenaFullError, arenas, unchecked
+from pgmstore.inference.kernels.network import Question
+from pgmstore.inference.kernels.spans import Floats, Ints, Words
+from pgmstore.inference.kernels.witnessing import WORDS, draw_witnesses
 from pgmstore.inference.packing import pack
 from pgmstore.inference.pieces import run_pieces
 from pgmstore.inference.solving import (
     NO_FLOATS,
     NO_INTS,
+    NO_WITNESSES,
+    QUICK_BYTES,
     QUICK_CELLS,
     QUICK_SECONDS,
     answer_width,
     make_question,
+    numbered,
     price_rows,
     scratch,
     slot_row,
 )
 from pgmstore.inference.strategy import Planner, Strategy
+from pgmstore.model.bayesian import BayesianNetwork
 from pgmstore.model.evidence import Evidence
 from pgmstore.model.network import Network
 
@@ -37,6 +43,7 @@ SECONDS_PER_CALL: Final = 1e-5
 
 # A tape adds in another order, which could break a tie between assignments otherwise than the plan does.
 _TAPED: Final = frozenset({Task.WEIGHT, Task.MARGINALS})
+_POSTERIORS: Final = frozenset({Task.MARGINALS, Task.JOINT})
 
 
 class CompiledEngine(ExactEngine):
@@ -47,22 +54,25 @@ class CompiledEngine(ExactEngine):
         warm_up()
         self.network = pack(model, self.factors)
         self.habits = Habits(model.variables, self.network)
-        examples = (Question(0, NO_INTS, NO_FLOATS), scratch.means, NO_INTS[None], NO_FLOATS[None])
-        self._answer_rows = compiled_for(answer_rows, self.network, *examples)
+        examples = (Question(0, NO_INTS, NO_FLOATS, NO_WITNESSES), scratch.means, NO_INTS[None], NO_FLOATS[None])
+        self._answer_rows = unchecked(answer_rows, self.network, *examples)
         self._question = lru_cache(maxsize=2048)(self._pose)
         self._strategies: dict[Hashable, tuple[list[Strategy], Estimate]] = {}
 
     def solve(self, task: Task, targets: tuple[str, ...], evidence: Evidence, budget: Budget) -> tuple[float, Floats]:
-        if budget.memory < 8 * QUICK_CELLS or budget.seconds < QUICK_SECONDS:
+        if budget.memory < QUICK_BYTES or budget.seconds < QUICK_SECONDS:
             return self._solve_slowly(task, targets, evidence, budget)
         pattern = (task, targets, evidence.names) if task in _TAPED and not evidence.soft else None
-        replayed = self.habits.replay(pattern, evidence.slots) if pattern else None
+        replayed = self.habits.replay(pattern, evidence.slots) if pattern and self.habits.tapes else None
         if replayed and not math.isnan(replayed[0]):
             return replayed
 
-        question, width = self._question(task, targets) if not evidence.soft else self._pose(task, targets, evidence)
-        answers = np.zeros((1, width + 3))
-        log_weight = self._answer_rows(self.network, question, scratch.means, slot_row(evidence.slots), answers)
+        question, width = self._pose(task, targets, evidence) if evidence.soft else self._question(task, targets)
+        observed, answers = slot_row(evidence.slots), np.empty((1, width + 3))
+        try:
+            log_weight = self._answer_rows(self.network, question, scratch.means, observed, answers, arenas.arena)
+        except ArenaFullError:
+            log_weight = answer_rows(self.network, question, scratch.means, observed, answers)
         if log_weight == math.inf:
             return self._solve_slowly(task, targets, evidence, budget)
         if math.isnan(log_weight):
@@ -72,7 +82,7 @@ class CompiledEngine(ExactEngine):
         return log_weight, answers[0, :LOG_WEIGHT]
 
     def may_split(self, budget: Budget, joins_targets: bool) -> bool:
-        return joins_targets or budget.memory < 8 * QUICK_CELLS or not self._is_easy
+        return joins_targets or budget.memory < QUICK_BYTES or not self._is_easy
 
     @cached_property
     def _is_easy(self) -> bool:
@@ -88,9 +98,9 @@ class CompiledEngine(ExactEngine):
         self, task: Task, targets: tuple[str, ...], evidence: Evidence, budget: Budget
     ) -> Estimate | None:
         """The cost of the greedy plan, if that is what `solve` would run."""
-        question, observed = make_question(task, targets, evidence), slot_row(evidence.slots)
-        priced = price_rows(self.network, question, observed)[0]
-        cells, planning = (int(priced[CELLS]) + answer_width(self.network, question), 60_000 + 900 * len(self.factors))
+        question, width = self._pose(task, targets, evidence)
+        priced = price_rows(self.network, question, slot_row(evidence.slots))[0]
+        cells, planning = (int(priced[CELLS]) + width, 60_000 + 900 * len(self.factors))
         estimate = Estimate(8 * cells + planning, SECONDS_PER_CALL + float(priced[SECONDS]))
         is_quick = priced[SECONDS] <= QUICK_SECONDS and priced[CELLS] <= QUICK_CELLS
         return estimate if is_quick and estimate.memory <= budget.memory else None
@@ -128,8 +138,22 @@ class CompiledEngine(ExactEngine):
         return self.model.derived(VariableElimination).solve(task, targets, evidence, budget)
 
     def _pose(self, task: Task, targets: tuple[str, ...], evidence: Evidence | None = None) -> tuple[Question, int]:
-        question = make_question(task, targets, evidence or Evidence(self.model.variables))
+        """The question, and the width of its answer. `evidence` matters only if some of it is soft."""
+        if evidence and evidence.soft:
+            question = make_question(task, targets, evidence)
+        else:
+            witnesses = self.witnesses if targets and task in _POSTERIORS else NO_WITNESSES
+            question = Question(int(task), numbered(self.model.variables, targets), NO_FLOATS, witnesses)
         return question, answer_width(self.network, question)
+
+    @cached_property
+    def witnesses(self) -> Words:
+        """Assignments that are possible, by which a query can leave out what is separated from its targets."""
+        if not isinstance(self.model, BayesianNetwork):
+            return NO_WITNESSES
+        witnesses = np.zeros(WORDS * len(self.network.owners), np.uint64)
+        draw_witnesses(self.network, numbered(self.model.variables, self.model.topological_order), witnesses)
+        return witnesses
 
     def _solve_slowly(self, task: Task, targets: tuple[str, ...], evidence: Evidence, budget: Budget) -> Solution:
         strategies, estimate = self.strategies(task, targets, evidence, budget)

@@ -23,7 +23,8 @@ class Solution(NamedTuple):
     """The log of the weight that agrees with the evidence: for MAP, with the best assignment too.
 
     `values` has a probability for each slot (marginals), the cells of the joint, or a state's position for each
-    variable (MAP). Only the targets' count, and none if the weight is zero.
+    variable (MAP). Only the targets' count, and none if the weight is zero. With the posteriors of some targets,
+    `solve` may give the weight less a positive factor.
     """
 
     log_weight: float

@@ -7,8 +7,8 @@ import numpy as np
 
 from pgmstore.inference.budget import Budget
 from pgmstore.inference.engine import Task
-from pgmstore.inference.kernels.compilation import Floats
-from pgmstore.inference.kernels.pruning import PackedNetwork
+from pgmstore.inference.kernels.network import PackedNetwork
+from pgmstore.inference.kernels.spans import Floats
 from pgmstore.inference.recorder import Recorder
 from pgmstore.inference.solving import numbered, slot_row
 from pgmstore.inference.tape import SECONDS_PER_TERM, Tape
@@ -20,29 +20,26 @@ Pattern = tuple[Task, tuple[str, ...], tuple[str, ...]]
 TRIALS: Final = frozenset({12, 200, 3000})
 """After how many queries of one pattern a tape is tried. Each trial may take longer than the last."""
 GENERAL_TRIAL: Final = 16
-"""After how many queries of one kind a tape for any evidence is tried, which wins only on small models."""
+"""After how many queries without targets a tape for any evidence is tried, which wins only on small models."""
 MAX_PATTERNS: Final = 256
 MAX_TAPE_BYTES: Final = 2**26
 
 
 class Habits:
-    """What is remembered of a model's queries. When a bound is reached, all is forgotten and learnt again.
-
-    A *kind* of query is a task and whether it has targets, since a few targets make for a far smaller plan.
-    """
+    """What is remembered of a model's queries. When a bound is reached, all is forgotten and learnt again."""
 
     def __init__(self, variables: Variables, network: PackedNetwork) -> None:
         self.variables, self.network = variables, network
         self.tapes: dict[Hashable, Tape | None] = {}
         self._times: dict[Pattern, int] = {}
-        self._prices: dict[tuple[Task, bool], list[float]] = {}
+        self._prices: dict[Task, list[float]] = {}
         self._owners, self._blanks = network.owners.tolist(), np.full(len(variables), -1, np.int64)
 
     def replay(self, pattern: Pattern, slots: list[int]) -> tuple[float, Floats] | None:
         """The solution from a tape, if there is one. Its log weight is NaN if the tape cannot tell."""
         if tape := self.tapes.get(pattern):
             return tape.run_one(slot_row(slots))
-        if tape := self.tapes.get((pattern[0], bool(pattern[1]))):
+        if not pattern[1] and (tape := self.tapes.get(pattern[0])):
             row = self._blanks.copy()
             for slot in slots:
                 row[self._owners[slot]] = slot
@@ -56,21 +53,19 @@ class Habits:
             self.record(pattern, seconds, times, budget)
         elif len(self._times) > MAX_PATTERNS:
             self._times.clear()
-        prices = self._prices.setdefault((pattern[0], bool(pattern[1])), [])
-        if len(prices) < GENERAL_TRIAL:
+        if not pattern[1] and len(prices := self._prices.setdefault(pattern[0], [])) < GENERAL_TRIAL:
             prices.append(seconds)
             if len(prices) == GENERAL_TRIAL and times <= 2:  # a pattern that repeats gets a better tape
-                self.record_general(pattern, sum(prices) / len(prices), budget)
+                self.record_general(pattern[0], sum(prices) / len(prices), budget)
 
     def record(self, pattern: Pattern, seconds: float, times: int, budget: Budget) -> None:
         """Record a tape, if that is quick beside the queries so far and it would beat their plans."""
         self._record(pattern, pattern, False, seconds, times, budget)
 
-    def record_general(self, pattern: Pattern, seconds: float, budget: Budget) -> None:
-        """The same for the pattern's whole kind: every variable is a target, and may or may not be observed."""
+    def record_general(self, task: Task, seconds: float, budget: Budget) -> None:
+        """The same for all the task's queries that have no targets: any variable may or may not be observed."""
         if self.network.cells.size * SECONDS_PER_TERM < seconds / 8:
-            everything = (pattern[0], (), tuple(self.variables))
-            self._record((pattern[0], bool(pattern[1])), everything, True, seconds, GENERAL_TRIAL, budget)
+            self._record(task, (task, (), tuple(self.variables)), True, seconds, GENERAL_TRIAL, budget)
 
     def keep(self, key: Hashable, tape: Tape | None) -> None:
         """Remember a tape, or that there is none worth having."""

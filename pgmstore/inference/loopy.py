@@ -8,7 +8,7 @@ import numpy as np
 from pgmstore.inference.approximate import ApproximateEngine
 from pgmstore.inference.budget import Budget, Estimate
 from pgmstore.inference.engine import Task
-from pgmstore.inference.kernels.compilation import Ints
+from pgmstore.inference.kernels.spans import Ints
 from pgmstore.inference.ordering import running_starts
 from pgmstore.inference.results import Posteriors, SlotPosteriors
 from pgmstore.model.evidence import Evidence

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgmstore.inference.kernels.compilation import Flags, Ints
 from pgmstore.inference.kernels.ordering import NONE, Hypergraph
+from pgmstore.inference.kernels.spans import Flags, Ints
 
 
 class EliminationTree(NamedTuple):

@@ -7,8 +7,8 @@ from typing import Final
 
 import numpy as np
 
-from pgmstore.inference.kernels.compilation import Words
-from pgmstore.inference.kernels.pruning import PackedNetwork
+from pgmstore.inference.kernels.network import PackedNetwork
+from pgmstore.inference.kernels.spans import Words
 from pgmstore.inference.ordering import running_starts
 from pgmstore.model.factor import Factor
 from pgmstore.model.network import Network
@@ -37,7 +37,6 @@ def pack(model: Network, factors: Sequence[Factor]) -> PackedNetwork:
     mask_sizes[with_zeros] = [mask.size for mask in masks]
 
     holders = np.repeat(np.arange(len(factors), dtype=np.int64), lengths)
-    is_watched = mask_sizes[holders] > 0
     return PackedNetwork(
         directed=model.kind == "bayesian",
         slot_starts=running_starts(sizes),
@@ -49,8 +48,8 @@ def pack(model: Network, factors: Sequence[Factor]) -> PackedNetwork:
         mask_starts=running_starts(mask_sizes),
         masks=np.concatenate([np.empty(0, np.uint64), *masks], axis=None),
         longest_mask=max((mask.shape[1] for mask in masks), default=0),
-        watcher_starts=running_starts(np.bincount(members[is_watched], minlength=len(sizes))),
-        watchers=holders[is_watched][members[is_watched].argsort(kind="stable")],
+        holder_starts=running_starts(np.bincount(members, minlength=len(sizes))),
+        holders=holders[members.argsort(kind="stable")],
     )
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from pgmstore.inference.budget import Budget
 from pgmstore.inference.exact import Solution, combine
 from pgmstore.inference.kernels.answering import CELLS, LOG_WEIGHT, Means
-from pgmstore.inference.kernels.compilation import Floats, Ints
-from pgmstore.inference.kernels.pruning import PackedNetwork, Question
+from pgmstore.inference.kernels.network import PackedNetwork, Question
+from pgmstore.inference.kernels.spans import Floats, Ints
 from pgmstore.inference.solving import QUICK_CELLS, answer, scratch
 from pgmstore.inference.strategy import Strategy
 

@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 
 from pgmstore.inference.budget import Budget
 from pgmstore.inference.engine import Task
-from pgmstore.inference.kernels.compilation import Flags, Floats, Ints
+from pgmstore.inference.kernels.network import PackedNetwork
 from pgmstore.inference.kernels.planning import Plan, make_plan
-from pgmstore.inference.kernels.pruning import PackedNetwork
 from pgmstore.inference.kernels.recording import Terms, record_terms
 from pgmstore.inference.kernels.replaying import Program, run_terms
+from pgmstore.inference.kernels.spans import Flags, Floats, Ints
 from pgmstore.inference.search import search_order
 from pgmstore.inference.solving import prune_for_any_row
 from pgmstore.inference.tape import Tape

@@ -62,7 +62,7 @@ class SlotPosteriors(Posteriors):
     __slots__ = ("_probabilities", "_variables")
 
     def __init__(self, variables: Variables, probabilities: Floats, targets: tuple[str, ...] = ()) -> None:
-        self._marginals = dict.fromkeys(targets) if targets else variables  # type: ignore[assignment]
+        self._marginals = dict.fromkeys(targets) if len(targets) > 1 else targets or variables  # type: ignore[assignment]
         self._variables = variables
         self._probabilities = probabilities.data
         self.approximation = None

@@ -14,8 +14,8 @@ from pgmstore.inference.budget import Budget, Estimate
 from pgmstore.inference.compiled import CompiledEngine
 from pgmstore.inference.engine import Task
 from pgmstore.inference.kernels.answering import LOG_WEIGHT, SECONDS
-from pgmstore.inference.kernels.compilation import Flags, Floats, Ints
-from pgmstore.inference.kernels.pruning import Question
+from pgmstore.inference.kernels.network import Question
+from pgmstore.inference.kernels.spans import Flags, Floats, Ints
 from pgmstore.inference.recorder import Recorder
 from pgmstore.inference.search import search_order
 from pgmstore.inference.solving import (

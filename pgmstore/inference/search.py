@@ -9,8 +9,8 @@ import numpy as np
 
 from pgmstore.inference.budget import Budget
 from pgmstore.inference.kernels.annealing import anneal
-from pgmstore.inference.kernels.compilation import Ints
 from pgmstore.inference.kernels.ordering import Hypergraph, greedy_order
+from pgmstore.inference.kernels.spans import Ints
 
 MAX_SEARCHED_VARIABLES: Final = 20_000
 """The search takes memory for the square of the number of variables. Larger graphs keep the greedy order."""

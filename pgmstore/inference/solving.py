@@ -9,17 +9,20 @@ import numpy as np
 
 from pgmstore.inference.engine import Task
 from pgmstore.inference.kernels.answering import Means, answer_rows
-from pgmstore.inference.kernels.compilation import Flags, Floats, Ints
-from pgmstore.inference.kernels.pruning import JOINT, MAP, MARGINALS, PackedNetwork, Pruned, Question, prune
+from pgmstore.inference.kernels.network import JOINT, MAP, MARGINALS, PackedNetwork, Question
+from pgmstore.inference.kernels.pruning import Pruned, prune
+from pgmstore.inference.kernels.spans import Flags, Floats, Ints
 from pgmstore.model.evidence import Evidence
 from pgmstore.model.variables import Variables
 
 QUICK_SECONDS: Final = 0.012
 """A greedy plan that is priced below this runs at once. A dearer one is worth a search for a better."""
 QUICK_CELLS: Final = 2**22
+QUICK_BYTES: Final = 8 * QUICK_CELLS
 
 NO_INTS: Final = np.empty(0, np.int64)
 NO_FLOATS: Final = np.empty(0)
+NO_WITNESSES: Final = np.empty(0, np.uint64)
 NEVER: Final = np.zeros(1, np.bool_)
 _INT64: Final = np.dtype(np.int64)
 
@@ -41,12 +44,12 @@ def make_question(task: Task, targets: Iterable[str], evidence: Evidence) -> Que
         likelihoods = np.full(len(variables.pairs), np.nan)
         for name, row in evidence.soft.items():
             likelihoods[variables.first_slots[name] :][: len(row)] = row
-    return Question(int(task), numbered(variables, targets) if targets else NO_INTS, likelihoods)
+    return Question(int(task), numbered(variables, targets), likelihoods, NO_WITNESSES)
 
 
 def numbered(variables: Variables, names: Iterable[str]) -> Ints:
     """The positions of some variables."""
-    return np.fromiter(map(variables.positions.__getitem__, names), np.int64)
+    return np.array([*map(variables.positions.__getitem__, names)], _INT64)
 
 
 def slot_row(slots: list[int]) -> Ints:
@@ -81,4 +84,6 @@ def prune_for_any_row(network: PackedNetwork, task: Task, targets: Ints, columns
     """What is left whichever states are observed in `columns`. Those marked `optional` stay, with a likelihood."""
     likelihoods = np.where(np.isin(network.owners, columns[optional]), 1.0, np.nan)
     unmasked = network._replace(mask_starts=np.zeros_like(network.mask_starts))  # so that no state is ruled out
-    return prune(unmasked, Question(int(task), targets, likelihoods), network.slot_starts[columns[~optional]])
+    return prune(
+        unmasked, Question(int(task), targets, likelihoods, NO_WITNESSES), network.slot_starts[columns[~optional]]
+    )

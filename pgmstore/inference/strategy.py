@@ -16,10 +16,11 @@ import numpy as np
 from pgmstore.inference.budget import Budget, Estimate
 from pgmstore.inference.engine import Task
 from pgmstore.inference.kernels.answering import CELLS, SECONDS, SECONDS_PER_TABLE, price
-from pgmstore.inference.kernels.compilation import Ints
+from pgmstore.inference.kernels.network import PackedNetwork, Question
 from pgmstore.inference.kernels.ordering import Hypergraph, greedy_order
 from pgmstore.inference.kernels.planning import Plan, make_plan
-from pgmstore.inference.kernels.pruning import PackedNetwork, Pruned, Question, prune
+from pgmstore.inference.kernels.pruning import Pruned, prune
+from pgmstore.inference.kernels.spans import Ints
 from pgmstore.inference.ordering import elimination_tree, without
 from pgmstore.inference.search import polish_order, search_order
 from pgmstore.inference.solving import answer_width, price_rows

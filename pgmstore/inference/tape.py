@@ -6,9 +6,10 @@ from typing import Final
 import numpy as np
 
 from pgmstore.inference.budget import Budget
-from pgmstore.inference.kernels.compilation import Floats, Ints, compiled_for
+from pgmstore.inference.kernels.compilation import arenas, unchecked
 from pgmstore.inference.kernels.lanes import LANES
 from pgmstore.inference.kernels.replaying import Program, replay
+from pgmstore.inference.kernels.spans import Floats, Ints
 
 SECONDS_PER_TERM: Final = 1e-9
 """For one row, in one of the `terms`."""
@@ -32,9 +33,9 @@ class Tape:
             registers, slopes = np.empty(self._registers), np.empty(self._registers)
             registers[: len(self._constants)] = self._constants
             arguments = (self.program, registers, slopes, np.empty((1, 1), np.int64), np.empty((1, 1)), 0)
-            self._scratch.kit = (replay_one := compiled_for(replay, *arguments)), registers, slopes
+            self._scratch.kit = (replay_one := unchecked(replay, *arguments)), registers, slopes
         answers = np.zeros((self._height, 1))
-        return replay_one(self.program, registers, slopes, observed, answers, 0), answers[:-1, 0]
+        return replay_one(self.program, registers, slopes, observed, answers, 0, arenas.arena), answers[:-1, 0]
 
     def run_many(self, observed: Ints, budget: Budget) -> Floats:
         """A column for each row of slots, which ends with its log weight."""

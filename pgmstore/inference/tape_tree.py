@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pgmstore.inference.kernels.compilation import Flags, Ints
 from pgmstore.inference.kernels.planning import Plan
+from pgmstore.inference.kernels.spans import Flags, Ints
 
 
 class TapeTree:

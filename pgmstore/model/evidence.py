@@ -9,7 +9,7 @@ import numpy as np
 
 from pgmstore.errors import InvalidQueryError
 from pgmstore.model.frozen import FrozenDict
-from pgmstore.model.variables import ONLY_TEXT, Variables, as_text, repeated
+from pgmstore.model.variables import Variables, as_text, repeated
 
 Findings: TypeAlias = FrozenDict[str, Any]
 """A state's name, or a likelihood for every state, by variable. The names are not yet matched to a model."""
@@ -31,7 +31,7 @@ class Evidence:
         self.soft: dict[str, tuple[float, ...]] = {}
         """The likelihoods of the variables that have soft evidence, in the order of their states."""
         try:
-            self.slots = list(map(variables.slots.__getitem__, findings.items()))  # type: ignore[union-attr]
+            self.slots = [*map(variables.slots.__getitem__, findings.items())]  # type: ignore[union-attr]
             self.names = tuple(findings)  # type: ignore[arg-type]
         except (KeyError, TypeError, AttributeError):
             self._match(tidy_findings(findings))
@@ -85,11 +85,13 @@ def tidy_findings(findings: Mapping[Any, Any] | None) -> Findings:
     """An immutable copy with names as text and the unobserved variables left out."""
     if findings is None:
         return NO_FINDINGS
-    if not hasattr(findings, "items"):
+    if type(findings) is not dict and not hasattr(findings, "items"):
         raise InvalidQueryError(f"Evidence must be a mapping from variables to states, not {findings!r}.")
     copy = FrozenDict(findings)
-    values = copy.values()
-    if ONLY_TEXT.issuperset(map(type, values)) and ONLY_TEXT.issuperset(map(type, copy)) and all(values):
+    for name, finding in copy.items():
+        if type(name) is not str or type(finding) is not str or not finding:
+            break
+    else:
         return copy
     pairs = [(as_text(name), _tidy(name, finding)) for name, finding in copy.items() if not _is_blank(finding)]
     _refuse_repeats([name for name, _ in pairs], "The evidence")

@@ -21,7 +21,7 @@ States: TypeAlias = int | Iterable[Name]
 MAX_STATES: Final = 1_000_000
 
 UNSTORABLE = re.compile("[\0\ud800-\udfff]")
-ONLY_TEXT: Final = frozenset({str})
+_ONLY_TEXT: Final = frozenset({str})
 _SEQUENCES: Final = (tuple, list)
 _ZERO_FRACTION = re.compile(r"([+-]?\d+)\.0*")
 
@@ -51,10 +51,7 @@ class Variables(FrozenDict[str, tuple[str, ...]]):
 
     def find_all(self, names: Names) -> tuple[str, ...]:
         """The exact names for one name or several, in order and without repeats."""
-        texts = as_texts(names)
-        if len(texts) == 1 and texts[0] in self:
-            return texts
-        return tuple(dict.fromkeys(map(self.find, texts)))
+        return tuple(dict.fromkeys(map(self.find, as_texts(names))))
 
     def find_state(self, variable: str, state: object) -> str:
         """The exact name of the state that `state` means, of a variable given by its exact name."""
@@ -133,7 +130,7 @@ def as_text(name: object) -> str:
 
 def as_texts(names: Any) -> tuple[str, ...]:
     """One name, or several, as a tuple of text. A set has no order of its own, so it is sorted."""
-    if type(names) in _SEQUENCES and ONLY_TEXT.issuperset(map(type, names)):
+    if type(names) in _SEQUENCES and _ONLY_TEXT.issuperset(map(type, names)):
         return tuple(names)
     if names is None:
         return ()

@@ -48,7 +48,7 @@ class Taped(CompiledEngine):
 class TapedForAnyEvidence(CompiledEngine):
     def solve(self, task, targets, evidence, budget):
         if task in (Task.WEIGHT, Task.MARGINALS):
-            self.habits.record_general((task, targets, ()), 0.01, budget)
+            self.habits.record_general(task, 0.01, budget)
         return super().solve(task, targets, evidence, budget)
 
 

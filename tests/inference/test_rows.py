@@ -55,4 +55,4 @@ def test_no_kernel_is_compiled_a_second_time():
         states = np.asfortranarray(np.random.default_rng(0).integers(-1, 2, (40, len(columns)), np.int32))
         engine.most_probable(states, ["G", "I"])
         engine.marginals(states[::2], ["G"])
-    assert [len(kernel.signatures) for kernel in (answer_rows, prune, make_plan, anneal, replay)] == [1, 1, 1, 1, 2]
+    assert [len(kernel.entries) for kernel in (answer_rows, prune, make_plan, anneal, replay)] == [1, 1, 1, 1, 2]

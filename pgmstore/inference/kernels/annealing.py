@@ -7,9 +7,13 @@ The arithmetic is exact or correctly rounded, with no library functions, so ever
 from typing import NamedTuple
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
-from pgmstore.inference.kernels.compilation import Floats, Ints, Words, at, inner, kernel, lowest_bit
+from pgmstore.inference.kernels.arena import SUPPLIED, new_floats, new_ints, new_rows
+from pgmstore.inference.kernels.chance import next_luck
+from pgmstore.inference.kernels.compilation import inner, kernel
 from pgmstore.inference.kernels.ordering import NONE, Hypergraph
+from pgmstore.inference.kernels.spans import Floats, Ints, Words
 
 ONE = np.uint64(1)
 
@@ -35,12 +39,15 @@ class Tree(NamedTuple):
 
 
 @kernel
-def anneal(graph: Hypergraph, order: Ints, moves: int, heat: float, seed: int) -> tuple[Ints, float, int]:
+def anneal(
+    graph: Hypergraph, order: Ints, moves: int, heat: float, seed: int, arena: Ints = SUPPLIED
+) -> tuple[Ints, float, int]:
     """The best order met in about this many moves: by total size, then by width. Returns all three."""
     count, words = len(order), len(order) // 64 + 1
-    ints, bits = np.empty((8, count + 1), np.int64), np.empty((2 * count + 1, words), np.uint64)
-    tree = Tree(ints[0], ints[1], bits[:count], bits[count:], ints[2], ints[3], ints[4], ints[5], np.empty(count))
-    best, improved = ints[6, :count], np.empty(count, np.int64)
+    ints, bits = new_rows(arena, 8, count + 1, np.int64), new_rows(arena, 2 * count + 1, words, np.uint64)
+    costs = new_floats(arena, count)
+    tree = Tree(ints[0], ints[1], bits[:count], bits[count:], ints[2], ints[3], ints[4], ints[5], costs)
+    best, improved = ints[6][:count], new_ints(arena, count)
     settled = _plant(tree, graph, order, ints[7])
     sweeps = moves // (count - settled) if settled < count else 0
     total, width = _cool(tree, settled, sweeps, heat, seed, best)
@@ -71,14 +78,14 @@ def _plant(tree: Tree, graph: Hypergraph, order: Ints, ranks: Ints) -> int:
     settled = count
     for rank in range(count):
         parent = count
-        for word in range(separators.shape[1] - 1, -1, -1):
+        for word in range(len(separators[rank]) - 1, -1, -1):
             if separators[rank, word]:
-                parent = 64 * word + lowest_bit(separators[rank, word])
+                parent = 64 * word + _lowest_bit(separators[rank, word])
         degree, cells = _measure(tree, separators[rank])
         tree.degrees[rank], tree.costs[rank] = degree, cells * tree.sizes[rank]
         tree.parents[rank], tree.next_sibling[rank], tree.first_child[parent] = (parent, tree.first_child[parent], rank)
         if parent < count:
-            for word in range(separators.shape[1]):
+            for word in range(len(separators[rank])):
                 separators[parent, word] |= separators[rank, word]
             separators[parent, parent >> 6] &= ~_bit(parent)
     for rank in range(count - 1, -1, -1):
@@ -96,7 +103,7 @@ def _is_clique(tree: Tree, variables: Words) -> bool:
     for word in range(len(variables)):
         bits = variables[word]
         while bits:
-            neighbours = tree.neighbours[64 * word + lowest_bit(bits)]
+            neighbours = tree.neighbours[64 * word + _lowest_bit(bits)]
             for other in range(len(variables)):
                 if variables[other] & ~neighbours[other]:
                     return False
@@ -107,7 +114,7 @@ def _is_clique(tree: Tree, variables: Words) -> bool:
 @inner
 def _cool(tree: Tree, settled: int, sweeps: int, heat: float, seed: int, best: Ints) -> tuple[float, int]:
     """Sweep over the variables at falling temperatures, and keep the best tree's parents in `best`."""
-    state, least_total, least_width = np.uint64(seed), np.inf, len(best)
+    chance, least_total, least_width = np.uint64(seed), np.inf, len(best)
     for sweep in range(sweeps + 1):
         total, width = 0.0, 0
         for variable in range(len(best)):
@@ -118,9 +125,8 @@ def _cool(tree: Tree, settled: int, sweeps: int, heat: float, seed: int, best: I
                 best[variable] = tree.parents[variable]
         left = 1 - sweep / (sweeps + 1)
         for child in range(settled, len(best)):
-            state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
-            luck = ((state >> np.uint64(11)) + ONE) * 2.0**-53
-            if tree.phases[at(child)] == tree.phases[at(tree.parents[at(child)])] and luck < 0.75:
+            chance, luck = next_luck(chance)
+            if tree.phases[child] == tree.phases[tree.parents[child]] and luck < 0.75:
                 _offer_swap(tree, child, 1 + heat * left * left * (0.75 / luck - 1), tree.separators[len(best)])
     return least_total, least_width
 
@@ -146,58 +152,58 @@ def _offer_swap(tree: Tree, child: int, tolerance: float, separator: Words) -> N
     The child gets the parent's separator. The parent keeps its other children, and takes those of the child's
     that it is a neighbour of. Its new separator is built in `separator`.
     """
-    parent, separators = tree.parents[at(child)], tree.separators
+    parent, separators = tree.parents[child], tree.separators
     for word in range(len(separator)):
-        separator[word] = tree.neighbours[at(parent), word] & separators[at(parent), word]
+        separator[word] = tree.neighbours[parent, word] & separators[parent, word]
     widest_moved = widest_kept = 0
     for owner in (parent, child):
-        below = tree.first_child[at(owner)]
+        below = tree.first_child[owner]
         while below != NONE:
-            if not separators[at(below), at(parent >> 6)] & _bit(parent):
-                widest_kept = max(widest_kept, tree.degrees[at(below)])
+            if not separators[below, parent >> 6] & _bit(parent):
+                widest_kept = max(widest_kept, tree.degrees[below])
             elif below != child:
-                widest_moved = max(widest_moved, tree.degrees[at(below)])
+                widest_moved = max(widest_moved, tree.degrees[below])
                 for word in range(len(separator)):
-                    separator[word] |= separators[at(below), word]
-            below = tree.next_sibling[at(below)]
-    separator[at(parent >> 6)] &= ~_bit(parent)
-    separator[at(child >> 6)] |= _bit(child)
+                    separator[word] |= separators[below, word]
+            below = tree.next_sibling[below]
+    separator[parent >> 6] &= ~_bit(parent)
+    separator[child >> 6] |= _bit(child)
 
     degree, cells = _measure(tree, separator)
-    parent_cost = cells * tree.sizes[at(parent)] if widest_moved <= degree else 0.0
+    parent_cost = cells * tree.sizes[parent] if widest_moved <= degree else 0.0
     child_cost = 0.0
-    if max(widest_kept, degree) <= tree.degrees[at(parent)]:
-        child_cost = _measure(tree, separators[at(parent)])[1] * tree.sizes[at(child)]
-    if parent_cost + child_cost > (tree.costs[at(parent)] + tree.costs[at(child)]) * tolerance:
+    if max(widest_kept, degree) <= tree.degrees[parent]:
+        child_cost = _measure(tree, separators[parent])[1] * tree.sizes[child]
+    if parent_cost + child_cost > (tree.costs[parent] + tree.costs[child]) * tolerance:
         return
 
-    _adopt(tree, tree.parents[at(parent)], child)
+    _adopt(tree, tree.parents[parent], child)
     _adopt(tree, child, parent)
-    below = tree.first_child[at(child)]
+    below = tree.first_child[child]
     while below != NONE:
-        following = tree.next_sibling[at(below)]
-        if separators[at(below), at(parent >> 6)] & _bit(parent):
+        following = tree.next_sibling[below]
+        if separators[below, parent >> 6] & _bit(parent):
             _adopt(tree, parent, below)
         below = following
     for word in range(len(separator)):
-        separators[at(child), word], separators[at(parent), word] = (separators[at(parent), word], separator[word])
-    tree.degrees[at(child)], tree.degrees[at(parent)] = tree.degrees[at(parent)], degree
-    tree.costs[at(child)], tree.costs[at(parent)] = child_cost, parent_cost
+        separators[child, word], separators[parent, word] = (separators[parent, word], separator[word])
+    tree.degrees[child], tree.degrees[parent] = tree.degrees[parent], degree
+    tree.costs[child], tree.costs[parent] = child_cost, parent_cost
 
 
 @inner
 def _adopt(tree: Tree, parent: int, child: int) -> None:
     """Move a variable to another parent."""
-    former = tree.parents[at(child)]
-    elder = tree.first_child[at(former)]
+    former = tree.parents[child]
+    elder = tree.first_child[former]
     if elder == child:
-        tree.first_child[at(former)] = tree.next_sibling[at(child)]
+        tree.first_child[former] = tree.next_sibling[child]
     else:
-        while tree.next_sibling[at(elder)] != child:
-            elder = tree.next_sibling[at(elder)]
-        tree.next_sibling[at(elder)] = tree.next_sibling[at(child)]
-    tree.parents[at(child)], tree.next_sibling[at(child)] = parent, tree.first_child[at(parent)]
-    tree.first_child[at(parent)] = child
+        while tree.next_sibling[elder] != child:
+            elder = tree.next_sibling[elder]
+        tree.next_sibling[elder] = tree.next_sibling[child]
+    tree.parents[child], tree.next_sibling[child] = parent, tree.first_child[parent]
+    tree.first_child[parent] = child
 
 
 @inner
@@ -207,7 +213,7 @@ def _measure(tree: Tree, variables: Words) -> tuple[int, float]:
     for word in range(len(variables)):
         bits = variables[word]
         while bits:
-            count, cells = count + 1, cells * tree.sizes[at(64 * word + lowest_bit(bits))]
+            count, cells = count + 1, cells * tree.sizes[64 * word + _lowest_bit(bits)]
             bits &= bits - ONE
     return count, cells
 
@@ -215,3 +221,8 @@ def _measure(tree: Tree, variables: Words) -> tuple[int, float]:
 @inner
 def _bit(variable: int) -> np.uint64:
     return ONE << np.uint64(variable & 63)
+
+
+@inner
+def _lowest_bit(bits: np.uint64) -> int:
+    return np.int64(trailing_zeros(bits))  # type: ignore[return-value]

@@ -6,13 +6,16 @@ from typing import NamedTuple
 import numpy as np
 from numba.extending import register_jitable
 
-from pgmstore.inference.kernels.compilation import Flags, Floats, Ints, at, inner, kernel
-from pgmstore.inference.kernels.contraction import Loops, make_loops
-from pgmstore.inference.kernels.locating import locate_cells, locate_factors, nth_allowed
+from pgmstore.inference.kernels.arena import SUPPLIED, clear, new_ints, new_rows
+from pgmstore.inference.kernels.compilation import inner, kernel
+from pgmstore.inference.kernels.contraction import make_loops
+from pgmstore.inference.kernels.locating import locate_cells, locate_factor, nth_allowed, rank_variables
+from pgmstore.inference.kernels.network import JOINT, MAP, MARGINALS, PackedNetwork, Question
 from pgmstore.inference.kernels.ordering import NONE, greedy_order
 from pgmstore.inference.kernels.passes import Tables, pass_down, pass_up, trace_back
 from pgmstore.inference.kernels.planning import Plan, axes_of, cells_of, make_plan, size_of
-from pgmstore.inference.kernels.pruning import JOINT, MAP, MARGINALS, PackedNetwork, Pruned, Question, prune
+from pgmstore.inference.kernels.pruning import Pruned, prune
+from pgmstore.inference.kernels.spans import Flags, Floats, Ints, recast
 
 SECONDS_PER_TABLE = 1.5e-7
 SECONDS_PER_CELL = 1.8e-9
@@ -35,38 +38,38 @@ class Means(NamedTuple):
 
 
 @kernel
-def answer_rows(network: PackedNetwork, question: Question, means: Means, observed: Ints, answers: Floats) -> float:
-    """Answer the question for each row of observed slots, into that row of `answers`, which must hold zeros.
+def answer_rows(
+    network: PackedNetwork, question: Question, means: Means, observed: Ints, answers: Floats, arena: Ints = SUPPLIED
+) -> float:
+    """Answer the question for each row of observed slots, into that row of `answers`.
 
     A row of `answers` starts with a probability for each slot (marginals), a state position for each variable (MAP)
     or the cells of the joint. It ends with LOG_WEIGHT, and the plan's price in SECONDS and CELLS. The log weight,
     which for MAP is the best assignment's, is +inf if the plan was not run, and NaN if doubles are too narrow.
     Returns the last row's.
     """
-    count = len(network.slot_starts) - 1
     log_weight = 0.0
     for row in range(len(observed)):
-        answer, log_weight = answers[row], -math.inf
-        pruned = prune(network, question, observed[row])
+        clear(arena)
+        answer, end, log_weight = answers[row], len(answers[row]), -math.inf
+        answer[:] = 0.0
+        pruned = prune(network, question, observed[row], arena)
         if pruned.possible:
-            graph, scratch = pruned.graph, np.empty(count + 2 * len(pruned.free), np.int64)
+            graph = pruned.graph
             if len(means.order):
-                order = np.empty(len(pruned.free), np.int64)
-                _restrict(means.order, pruned, scratch[:count], order)
+                order = _restricted(network, means.order, pruned, arena)
             else:
-                order = greedy_order(graph, graph.sizes)
-            plan = make_plan(graph, order, question.task == JOINT)
-            answer[SECONDS], answer[CELLS] = price(plan, question.task), plan.cells + plan.spare
+                order = greedy_order(graph, graph.sizes, arena)
+            plan = make_plan(graph, order, question.task == JOINT, arena)
+            answer[end + SECONDS], answer[end + CELLS] = price(plan, question.task), plan.cells + plan.spare
             log_weight = math.inf
-            if answer[SECONDS] <= means.seconds and answer[CELLS] <= len(means.workspace):
-                loops = make_loops(plan, means.stop)
-                tables = Tables(means.workspace, np.empty((plan.tables, 5)), np.empty(plan.tables, np.int64))
-                log_weight = _run(network, question, pruned, plan, loops, tables, scratch, answer)
-        answer[LOG_WEIGHT] = log_weight
+            if answer[end + SECONDS] <= means.seconds and answer[end + CELLS] <= len(means.workspace):
+                log_weight = _run(network, question, pruned, plan, means, answer, arena)
+        answer[end + LOG_WEIGHT] = log_weight
     return log_weight
 
 
-@register_jitable
+@register_jitable(_nrt=False)
 def price(plan: Plan, task: int) -> float:
     """The seconds that a plan is expected to take."""
     seconds = SECONDS_PER_TABLE * plan.tables + SECONDS_PER_CELL * plan.cells + SECONDS_PER_PRODUCT * plan.work
@@ -74,8 +77,9 @@ def price(plan: Plan, task: int) -> float:
 
 
 @inner
-def _restrict(whole_order: Ints, pruned: Pruned, positions: Ints, order: Ints) -> None:
-    """Write the free variables' positions, as the whole order lists them."""
+def _restricted(network: PackedNetwork, whole_order: Ints, pruned: Pruned, arena: Ints) -> Ints:
+    """The free variables' positions, as the whole order lists them."""
+    positions, order = new_ints(arena, len(network.slot_starts) - 1), new_ints(arena, len(pruned.free))
     positions[:] = NONE
     for position in range(len(order)):
         positions[pruned.free[position]] = position
@@ -84,51 +88,43 @@ def _restrict(whole_order: Ints, pruned: Pruned, positions: Ints, order: Ints) -
         if positions[variable] != NONE:
             order[length] = positions[variable]
             length += 1
+    return order
 
 
 @inner
 def _run(
-    network: PackedNetwork,
-    question: Question,
-    pruned: Pruned,
-    plan: Plan,
-    loops: Loops,
-    tables: Tables,
-    scratch: Ints,
-    answer: Floats,
+    network: PackedNetwork, question: Question, pruned: Pruned, plan: Plan, means: Means, answer: Floats, arena: Ints
 ) -> float:
-    count, free = len(network.slot_starts) - 1, len(pruned.free)
-    ranks, by_rank, starts = scratch[:count], scratch[count : count + free], scratch[count + free :]
-    workspace, given = tables.workspace, len(network.cells)
-    sources = workspace[: plan.cell_starts[plan.unit]].view(np.int64)
-    locate_factors(network, pruned, plan, ranks, sources)
-    for cell in range(len(sources)):
-        source = sources[cell]
-        workspace[cell] = network.cells[at(source)] if source < given else question.likelihoods[at(source - given)]
-    workspace[len(sources)] = 1.0
+    workspace, loops = means.workspace, make_loops(plan, means.stop, arena)
+    tables = Tables(workspace, new_rows(arena, plan.tables, 5, np.float64), new_ints(arena, plan.tables))
+    ranks = rank_variables(network, pruned, plan, arena)
+    by_rank, starts = new_ints(arena, len(pruned.free)), new_ints(arena, len(pruned.free))
+    for table in range(plan.unit):
+        _load_factor(network, question, pruned, plan, ranks, table, cells_of(plan, workspace, table))
+    workspace[plan.cell_starts[plan.unit]] = 1.0
 
     log_weight = pass_up(plan, loops, tables, question.task == MAP)
     if not math.isfinite(log_weight):
         return log_weight
     if question.task == MARGINALS:
-        for position in range(free):
+        for position in range(len(starts)):
             starts[plan.ranks[position]] = network.slot_starts[pruned.free[position]]
         _choose_holders(question, plan, ranks, by_rank, tables.wanted)
         pass_down(plan, loops, tables, by_rank, starts, answer)
-        for place in range(len(question.targets) or count):
+        for place in range(len(question.targets) or len(ranks)):
             variable = question.targets[place] if len(question.targets) else place
             start, end = network.slot_starts[variable], network.slot_starts[variable + 1]
             if not _spread(pruned.allowed[start:end], ranks[variable] != NONE, answer[start:end]):
                 return math.nan
     elif question.task == MAP:
         trace_back(plan, loops, workspace, by_rank)
-        for variable in range(count):
+        for variable in range(len(ranks)):
             state = max(by_rank[ranks[variable]], 0) if ranks[variable] != NONE else 0
             answer[variable] = nth_allowed(pruned.allowed[network.slot_starts[variable] :], state)
     elif question.task == JOINT:
         kept = len(axes_of(plan, plan.tables - 1)) > 0
         table = plan.tables - 1 if kept else plan.unit
-        cells, places = cells_of(plan, workspace, table), workspace[plan.cells :].view(np.int64)
+        cells, places = cells_of(plan, workspace, table), recast(workspace[plan.cells :], np.int64, (plan.spare,))
         places[0] = 0
         locate_cells(network, pruned.allowed, ranks, question.targets, axes_of(plan, table), places)
         total = 0.0
@@ -141,6 +137,18 @@ def _run(
 
 
 @inner
+def _load_factor(
+    network: PackedNetwork, question: Question, pruned: Pruned, plan: Plan, ranks: Ints, table: int, cells: Floats
+) -> None:
+    """Fill one of the plan's first tables. Each cell holds the place of its value before it holds the value."""
+    places = recast(cells, np.int64, (len(cells),))
+    locate_factor(network, pruned, plan, ranks, table, places)
+    source, first = (network.cells, 0) if places[0] < len(network.cells) else (question.likelihoods, len(network.cells))
+    for cell in range(len(cells)):
+        cells[cell] = source[places[cell] - first]
+
+
+@inner
 def _choose_holders(question: Question, plan: Plan, ranks: Ints, holders: Ints, wanted: Ints) -> None:
     """Read each target's marginal from the smallest table that has it."""
     holders[:] = NONE if len(question.targets) else plan.unit
@@ -150,9 +158,9 @@ def _choose_holders(question: Question, plan: Plan, ranks: Ints, holders: Ints, 
     for table in range(plan.tables):
         wanted[table] = False
         for rank in axes_of(plan, table):
-            holder = holders[at(rank)]
+            holder = holders[rank]
             if holder == plan.unit or (holder != NONE and size_of(plan, table) <= size_of(plan, holder)):
-                holders[at(rank)] = table
+                holders[rank] = table
     for holder in holders:
         if holder != NONE:
             wanted[holder] = True
@@ -167,6 +175,6 @@ def _spread(allowed: Flags, free: bool, marginal: Floats) -> bool:
     for state in range(len(marginal)):
         total, packed = total + marginal[state], packed + allowed[state]
     for state in range(len(marginal) - 1, -1, -1):
-        packed -= allowed[at(state)]
-        marginal[at(state)] = marginal[at(packed)] / total if allowed[at(state)] else 0.0
+        packed -= allowed[state]
+        marginal[state] = marginal[packed] / total if allowed[state] else 0.0
     return 0.5 < total < 2

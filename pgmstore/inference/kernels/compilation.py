@@ -1,79 +1,125 @@
-"""How kernels are compiled, and kept on disk so that only the first run after installing waits."""
+"""How kernels are compiled and called, and kept on disk so that only the first run after installing waits."""
 
 import hashlib
+import inspect
 import logging
 import os
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from functools import update_wrapper
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
 from numba.core import event
-from numba.cpython.unsafe.numbers import trailing_zeros
-from numpy.typing import NDArray
+
+from pgmstore.inference.kernels.spans import Span
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-
-Ints: TypeAlias = NDArray[np.int64]
-Floats: TypeAlias = NDArray[np.float64]
-Flags: TypeAlias = NDArray[np.bool_]
-Words: TypeAlias = NDArray[np.uint64]
-
-at = np.uintp
-"""Marks an index as not negative, which spares Numba's test for counting from the end in an inner loop."""
 
 
 def _cache_folder() -> Path:
     """Numba misses a change to a callee in another file, so the folder is named for all the sources."""
     sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
     root = numba.config.CACHE_DIR or os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
-    return Path(root, "pgmstore", hashlib.sha256(sources).hexdigest()[:16])
+    return Path(root, "pgmstore", hashlib.sha256(sources + repr(numba.config.BOUNDSCHECK).encode()).hexdigest()[:16])
 
 
-_FOLDER = _cache_folder()
+CACHE_FOLDER = _cache_folder()
 _CONFIGURING = threading.Lock()
 
 
 def _compiler(**options: Any) -> Callable[[Function], Function]:
-    return numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)  # type: ignore[no-any-return]
+    return numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, _nrt=False, **options)  # type: ignore[no-any-return]
+
+
+inner = _compiler(no_cpython_wrapper=True)
+"""A compiled function that only compiled code may call."""
+
+inner_sum = _compiler(no_cpython_wrapper=True, fastmath={"reassoc", "contract", "nsz", "nnan"})
+"""The same, and free to add and compare in any order, which lets it use vector instructions."""
+
+
+class ArenaFullError(Exception):
+    """A kernel needs a larger arena. The first entry of the one that it had says how much it had asked for."""
+
+
+class _Arenas(threading.local):
+    """Each thread's arena. It grows with the largest call so far, but one of more than `KEPT` words is let go."""
+
+    KEPT = 2**21
+
+    def __init__(self) -> None:
+        self.arena = np.empty(2**12, np.int64)
+
+
+arenas = _Arenas()
+
+
+class Kernel:
+    """A compiled function that Python may call too. It releases the GIL, and is kept on disk.
+
+    If its last parameter is `arena`, Python leaves that out. The call starts again whenever the arena is too small.
+    """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        update_wrapper(self, function)
+        self._dispatcher = cast(Any, _compiler()(function))
+        self._numba_type_ = numba.typeof(self._dispatcher)  # what compiled code takes this for
+        self._allocates = "arena" in inspect.signature(function).parameters
+        self.entries: dict[object, Callable[..., Any]] = {}
+        with _CONFIGURING:  # the folder is a global setting, which is read once, here
+            usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(CACHE_FOLDER)
+            with suppress(RuntimeError):  # nowhere to write: compile in every process
+                self._dispatcher.enable_caching()
+            numba.config.CACHE_DIR = usual
+
+    def __call__(self, *arguments: Any) -> Any:
+        entry, arena = self.entry_for(arguments), arenas.arena
+        if not self._allocates:
+            return entry(*arguments)
+        while True:
+            arena[0] = 0
+            with suppress(ArenaFullError):
+                return entry(*arguments, arena)
+            arena = np.empty(3 * arena[0], np.int64)
+            if len(arena) <= arenas.KEPT:
+                arenas.arena = arena
+
+    def entry_for(self, arguments: tuple[Any, ...]) -> Callable[..., Any]:
+        """The machine code for arguments like these."""
+        if (key := _layout(arguments)) not in self.entries:
+            arguments += (arenas.arena,) * self._allocates
+            self.entries[key] = self._dispatcher.compile(tuple(map(_numba_type, arguments)))
+        return self.entries[key]
 
 
 def kernel(function: Function) -> Function:
-    """A compiled function that Python may call, and that may allocate. It releases the GIL, and is kept on disk."""
-    compiled = _compiler()(function)
-    with _CONFIGURING:  # the folder is a global setting, which is read once, here
-        usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(_FOLDER)
-        with suppress(RuntimeError):  # nowhere to write: compile in every process
-            compiled.enable_caching()  # type: ignore[attr-defined]
-        numba.config.CACHE_DIR = usual
-    return compiled
+    """Make a `Kernel`."""
+    return cast(Function, Kernel(function))
 
 
-inner = _compiler(no_cpython_wrapper=True, _nrt=False)
-"""A compiled function that allocates nothing, and so need not count references to its arrays.
-
-Only compiled code may call it, and it must not return an array: the caller would free that twice.
-"""
-
-inner_sum = _compiler(no_cpython_wrapper=True, _nrt=False, fastmath={"reassoc", "contract", "nsz", "nnan"})
-"""The same, and free to add and compare in any order, which lets it use vector instructions."""
-
-view = _compiler(inline="always")
-"""A function that returns part of an array. It is written into its callers, as `inner` ones cannot return that."""
+def unchecked(function: Function, *examples: Any) -> Function:
+    """A kernel for arguments of exactly these types and then an arena, without the 10 µs that a checked call takes."""
+    return cast(Function, cast(Kernel, function).entry_for(examples))
 
 
-@inner
-def lowest_bit(bits: np.uint64) -> int:
-    """The position of the lowest bit that is set."""
-    return np.int64(trailing_zeros(bits))  # type: ignore[return-value]
+def _layout(value: Any) -> object:
+    if isinstance(value, np.ndarray):
+        return value.dtype, value.ndim, value.flags.c_contiguous
+    return tuple(map(_layout, value)) if isinstance(value, tuple) else type(value)
 
 
-def compiled_for(function: Function, *examples: Any) -> Function:
-    """A kernel for arguments of exactly these types. It does not check them, which saves a small query 4 µs."""
-    return function.compile(tuple(map(numba.typeof, examples)))  # type: ignore[attr-defined,no-any-return]
+def _numba_type(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return numba.types.BaseTuple.from_types(list(map(_numba_type, value)), type(value))
+    if not isinstance(value, np.ndarray):
+        return numba.typeof(value)
+    if not value.flags.c_contiguous:
+        raise TypeError("A kernel takes only contiguous arrays.")
+    return Span(numba.from_dtype(value.dtype), value.ndim)
 
 
 class _Notice(event.Listener):  # type: ignore[misc]

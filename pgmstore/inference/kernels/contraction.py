@@ -9,9 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgmstore.inference.kernels.compilation import Flags, Floats, Ints, at, inner, inner_sum, view
+from pgmstore.inference.kernels.arena import new_rows
+from pgmstore.inference.kernels.compilation import inner, inner_sum
 from pgmstore.inference.kernels.lanes import LANES
 from pgmstore.inference.kernels.planning import MAX_AXES, Plan
+from pgmstore.inference.kernels.spans import Flags, Floats, Ints
 
 BLOCK = 256
 """The most offsets in a list, unless one variable has more states."""
@@ -26,8 +28,8 @@ class Loops(NamedTuple):
 
     outer: Ints
     """A row for each outer axis, fastest first: its SIZE, its stride in each table, and the odometer's DIGIT."""
-    offsets: tuple[Ints, Ints, Ints, Ints, Ints, Ints]
-    """Lists of offsets. `lay_out` fills four: the middle axes' in the other input and the output, then the inner's."""
+    offsets: Ints
+    """Six lists of offsets."""
     tile: Floats
     stop: Flags
     """Another thread sets its one entry to end the loops early."""
@@ -44,34 +46,39 @@ class Shape(NamedTuple):
     """Whether both lists of inner offsets would be 0, 1, 2..."""
 
 
-@view
-def make_loops(plan: Plan, stop: Flags) -> Loops:
+@inner
+def make_loops(plan: Plan, stop: Flags, arena: Ints) -> Loops:
     """Scratch space for any step of this plan."""
     longest = BLOCK
     for size in plan.sizes:
         longest = max(longest, size)
-    lists = np.empty((6, longest), np.int64)
-    offsets = lists[0], lists[1], lists[2], lists[3], lists[4], lists[5]
-    return Loops(np.empty((MAX_AXES, 5), np.int64), offsets, np.empty((BLOCK + 1, LANES)), stop)
+    outer, offsets = new_rows(arena, MAX_AXES, 5, np.int64), new_rows(arena, 6, longest, np.int64)
+    return Loops(outer, offsets, new_rows(arena, BLOCK + 4, LANES, np.float64), stop)
+
+
+@inner
+def offset_lists(loops: Loops) -> tuple[Ints, Ints, Ints, Ints]:
+    """What `lay_out` fills: the middle axes' offsets in the other input and in the output, then the inner axes'."""
+    return loops.offsets[0], loops.offsets[1], loops.offsets[2], loops.offsets[3]
 
 
 @inner
 def lay_out(plan: Plan, loops: Loops, driver: int, other: int, output: int) -> Shape:
     """Sort the axes of a step into the three groups, from the last axis to the first."""
     starts, scopes = plan.scope_starts, plan.scopes
-    in_driver, in_other, in_output = starts[at(driver + 1)], starts[at(other + 1)], starts[at(output + 1)]
+    in_driver, in_other, in_output = starts[driver + 1], starts[other + 1], starts[output + 1]
     driver_stride = other_stride = output_stride = blocks = middle = inside = 1
     outer_axes, contiguous = 0, True
-    middle_other, middle_output, inner_other, inner_output, _, _ = loops.offsets
+    middle_other, middle_output, inner_other, inner_output = offset_lists(loops)
     middle_other[0] = middle_output[0] = inner_other[0] = inner_output[0] = 0
     while True:
-        of_driver = scopes[at(in_driver - 1)] if in_driver > starts[at(driver)] else -1
-        of_other = scopes[at(in_other - 1)] if in_other > starts[at(other)] else -1
-        of_output = scopes[at(in_output - 1)] if in_output > starts[at(output)] else -1
+        of_driver = scopes[in_driver - 1] if in_driver > starts[driver] else -1
+        of_other = scopes[in_other - 1] if in_other > starts[other] else -1
+        of_output = scopes[in_output - 1] if in_output > starts[output] else -1
         rank = max(of_driver, of_other)
         if rank < 0:
             return Shape(outer_axes, blocks, middle, inside, contiguous and inside >= RUN)
-        size = plan.sizes[at(rank)]
+        size = plan.sizes[rank]
         driver_step, other_step = driver_stride * (of_driver == rank), other_stride * (of_other == rank)
         output_step = output_stride * (of_output == rank)
 
@@ -84,7 +91,7 @@ def lay_out(plan: Plan, loops: Loops, driver: int, other: int, output: int) -> S
             inside = extend(inner_other, inner_output, inside, size, other_step, output_step)
             contiguous = adjacent
         else:
-            add_axis(loops.outer[at(outer_axes)], size, driver_step, other_step, output_step)
+            add_axis(loops.outer[outer_axes], size, driver_step, other_step, output_step)
             outer_axes, blocks = outer_axes + 1, blocks * size
 
         in_driver, driver_stride = in_driver - (driver_step > 0), max(driver_stride, driver_step * size)
@@ -99,8 +106,8 @@ def extend(firsts: Ints, seconds: Ints, length: int, size: int, first_step: int,
     for place in range(length, length * size):
         if source == 0:
             first_offset, second_offset = first_offset + first_step, second_offset + second_step
-        firsts[at(place)] = firsts[at(source)] + first_offset
-        seconds[at(place)] = seconds[at(source)] + second_offset
+        firsts[place] = firsts[source] + first_offset
+        seconds[place] = seconds[source] + second_offset
         source = source + 1 if source + 1 < length else 0
     return length * size
 
@@ -129,24 +136,22 @@ def advance(outer: Ints, axes: int, driver: int, other: int, output: int) -> tup
 @inner
 def forward(loops: Loops, shape: Shape, driver: Floats, other: Floats, output: Floats, maximise: bool) -> None:
     """Add, or maximise, the products into `output`."""
-    middle_other, middle_output, inner_other, inner_output, _, _ = loops.offsets
+    middle_other, middle_output, inner_other, inner_output = offset_lists(loops)
     driver_base = other_base = output_base = 0
     for _ in range(shape.blocks):
         for cell in range(shape.middle):
-            scale = driver[at(driver_base + cell)]
+            scale = driver[driver_base + cell]
             source, target = other_base + middle_other[cell], output_base + middle_output[cell]
             if shape.inner == 1:
-                _combine(output, target, scale * other[at(source)], maximise)
+                _combine(output, target, scale * other[source], maximise)
             elif scale == 0:
                 continue
             elif shape.contiguous:
                 for step in range(shape.inner):
-                    _combine(output, target + step, scale * other[at(source + step)], maximise)
+                    _combine(output, target + step, scale * other[source + step], maximise)
             else:
                 for step in range(shape.inner):
-                    _combine(
-                        output, target + inner_output[step], scale * other[at(source + inner_other[step])], maximise
-                    )
+                    _combine(output, target + inner_output[step], scale * other[source + inner_other[step]], maximise)
         driver_base, other_base, output_base = advance(
             loops.outer, shape.outer_axes, driver_base, other_base, output_base
         )
@@ -156,8 +161,8 @@ def forward(loops: Loops, shape: Shape, driver: Floats, other: Floats, output: F
 
 @inner
 def _combine(output: Floats, place: int, product: float, maximise: bool) -> None:
-    before = output[at(place)]
-    output[at(place)] = (product if product > before else before) if maximise else before + product
+    before = output[place]
+    output[place] = (product if product > before else before) if maximise else before + product
 
 
 @inner_sum
@@ -168,28 +173,28 @@ def backward(
 
     A cell that is zero has no posterior weight whatever its derivative, so the driver's zeros are skipped here too.
     """
-    middle_other, middle_output, inner_other, inner_output, _, _ = loops.offsets
+    middle_other, middle_output, inner_other, inner_output = offset_lists(loops)
     driver_base = other_base = output_base = 0
     for _ in range(shape.blocks):
         for cell in range(shape.middle):
-            scale, total = driver[at(driver_base + cell)], 0.0
+            scale, total = driver[driver_base + cell], 0.0
             source, target = other_base + middle_other[cell], output_base + middle_output[cell]
             if shape.inner == 1:
-                total = slope[at(target)] * other[at(source)]
-                other_slope[at(source)] += scale * slope[at(target)]
+                total = slope[target] * other[source]
+                other_slope[source] += scale * slope[target]
             elif scale == 0:
                 continue
             elif shape.contiguous:
                 for step in range(shape.inner):
-                    above = slope[at(target + step)]
-                    total += above * other[at(source + step)]
-                    other_slope[at(source + step)] += scale * above
+                    above = slope[target + step]
+                    total += above * other[source + step]
+                    other_slope[source + step] += scale * above
             else:
                 for step in range(shape.inner):
-                    above, place = slope[at(target + inner_output[step])], at(source + inner_other[step])
+                    above, place = slope[target + inner_output[step]], source + inner_other[step]
                     total += above * other[place]
                     other_slope[place] += scale * above
-            driver_slope[at(driver_base + cell)] += total
+            driver_slope[driver_base + cell] += total
         driver_base, other_base, output_base = advance(
             loops.outer, shape.outer_axes, driver_base, other_base, output_base
         )

@@ -28,10 +28,15 @@ class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    array = signature.args[0]
-    data = context.make_array(array)(context, builder, arguments[0]).data
+    array, data = signature.args[0], builder.extract_value(arguments[0], 0)
     cell = context.cast(builder, arguments[1], signature.args[1], types.intp)
     return builder.gep(data if array.ndim == 1 else builder.bitcast(data, _VECTOR.as_pointer()), [cell])
+
+
+@intrinsic
+def lanes_of(typing: Any, array: Any) -> Any:
+    """How many numbers `load` gives from this array."""
+    return types.intp(array), lambda context, *_: context.get_constant(types.intp, 1 if array.ndim == 1 else LANES)
 
 
 @intrinsic

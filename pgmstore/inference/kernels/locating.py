@@ -1,25 +1,33 @@
 """Where the cells of a plan's tables are in the model, once states are ruled out and axes are reordered."""
 
-from pgmstore.inference.kernels.compilation import Flags, Ints, at, inner
+from pgmstore.inference.kernels.arena import new_ints
+from pgmstore.inference.kernels.compilation import inner
+from pgmstore.inference.kernels.network import PackedNetwork, scope_of
 from pgmstore.inference.kernels.ordering import NONE
 from pgmstore.inference.kernels.planning import Plan, axes_of
-from pgmstore.inference.kernels.pruning import PackedNetwork, Pruned, scope_of
+from pgmstore.inference.kernels.pruning import Pruned
+from pgmstore.inference.kernels.spans import Flags, Ints
 
 
 @inner
-def locate_factors(network: PackedNetwork, pruned: Pruned, plan: Plan, ranks: Ints, sources: Ints) -> None:
-    """Write each variable's rank, and the place of each cell of the plan's first tables.
-
-    A place is in the network's cells or, counting on from their end, in the question's likelihoods.
-    """
+def rank_variables(network: PackedNetwork, pruned: Pruned, plan: Plan, arena: Ints) -> Ints:
+    """The rank of each of the model's variables, or NONE if it is not free."""
+    ranks = new_ints(arena, len(network.slot_starts) - 1)
     ranks[:] = NONE
     for position in range(len(pruned.free)):
         ranks[pruned.free[position]] = plan.ranks[position]
-    given = len(network.cell_starts) - 1
-    for table in range(plan.unit):
-        factor, places = pruned.factors[table], sources[plan.cell_starts[table] :]
-        places[0] = network.cell_starts[min(factor, given)] + network.slot_starts[max(factor - given, 0)]
-        locate_cells(network, pruned.allowed, ranks, scope_of(network, factor), axes_of(plan, table), places)
+    return ranks
+
+
+@inner
+def locate_factor(network: PackedNetwork, pruned: Pruned, plan: Plan, ranks: Ints, table: int, places: Ints) -> None:
+    """Write the place of each cell of one of the plan's first tables.
+
+    A place is in the network's cells or, counting on from their end, in the question's likelihoods.
+    """
+    factor, given = pruned.factors[table], len(network.cell_starts) - 1
+    places[0] = network.cell_starts[min(factor, given)] + network.slot_starts[max(factor - given, 0)]
+    locate_cells(network, pruned.allowed, ranks, scope_of(network, factor), axes_of(plan, table), places)
 
 
 @inner
@@ -32,15 +40,15 @@ def locate_cells(network: PackedNetwork, allowed: Flags, ranks: Ints, scope: Int
     places[0] += place
     for axis in range(len(axes) - 1, -1, -1):
         stride, position = 1, len(scope) - 1
-        while ranks[at(scope[at(position)])] != axes[axis]:
-            stride *= starts[at(scope[at(position)] + 1)] - starts[at(scope[at(position)])]
+        while ranks[scope[position]] != axes[axis]:
+            stride *= starts[scope[position] + 1] - starts[scope[position]]
             position -= 1
         start, end = starts[scope[position]], starts[scope[position] + 1]
         written, first = 0, 0
         for state in range(end - start):
-            if allowed[at(start + state)]:
+            if allowed[start + state]:
                 for cell in range(length if written or state else 0):
-                    places[at(written + cell)] = places[cell] + (state - first) * stride
+                    places[written + cell] = places[cell] + (state - first) * stride
                 first = first if written else state
                 written += length
         length = written
@@ -50,7 +58,7 @@ def locate_cells(network: PackedNetwork, allowed: Flags, ranks: Ints, scope: Int
 def nth_allowed(allowed: Flags, skipped: int) -> int:
     """The position of the allowed state that has `skipped` others before it."""
     state = 0
-    while skipped or not allowed[at(state)]:
-        skipped -= allowed[at(state)]
+    while skipped or not allowed[state]:
+        skipped -= allowed[state]
         state += 1
     return state

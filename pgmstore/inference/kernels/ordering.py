@@ -4,7 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgmstore.inference.kernels.compilation import Floats, Ints, at, inner, kernel
+from pgmstore.inference.kernels.arena import SUPPLIED, new_floats, new_ints
+from pgmstore.inference.kernels.compilation import inner, kernel
+from pgmstore.inference.kernels.spans import Floats, Ints
 
 NONE = -1
 
@@ -42,49 +44,53 @@ class Graph(NamedTuple):
 
 
 @kernel
-def greedy_order(hypergraph: Hypergraph, weights: Ints) -> Ints:
+def greedy_order(hypergraph: Hypergraph, weights: Ints, arena: Ints = SUPPLIED) -> Ints:
     """The order of least fill, with ties going to the lightest neighbourhood. It adds no edge to a chordal graph.
 
     An edge counts as the product of the weights of its ends: usually their numbers of states.
     """
-    count = len(hypergraph.sizes)
-    order = np.empty(count, np.int64)
-    leaves = 1
-    while leaves < count:
-        leaves *= 2
-    room = 64
-    while room < 4 * len(hypergraph.members):
-        room *= 2
-    while True:
-        ints, floats = np.empty(3 * room + 4 * count + 2 * leaves + 2, np.int64), np.empty(3 * count + leaves)
-        if _eliminate_all(hypergraph, weights, order, ints, floats, room):
-            return order
+    order, room = new_ints(arena, len(weights)), _power_of_two(4 * len(hypergraph.members))
+    while not _eliminate_all(hypergraph, _edgeless(weights, room, arena), order, arena):
         room *= 4
+    return order
 
 
 @inner
-def _eliminate_all(hypergraph: Hypergraph, weights: Ints, order: Ints, ints: Ints, floats: Floats, room: int) -> bool:
-    """Fill `order`, using `ints` and `floats` as scratch. False if the links outgrow `room`."""
-    count = len(order)
-    ints[:] = NONE
-    floats[:] = 0.0
-    links, per_variable, rest = ints[: 3 * room], ints[3 * room :], ints[3 * room + 4 * count :]
+def _power_of_two(at_least: int) -> int:
+    power = 1
+    while power < at_least:
+        power *= 2
+    return power
+
+
+@inner
+def _edgeless(weights: Ints, room: int, arena: Ints) -> Graph:
+    """A graph with room for this many links."""
+    count = len(weights)
     graph = Graph(
-        per_variable[:count],
-        links[:room],
-        links[room : 2 * room],
-        links[2 * room :],
-        rest[:2],
-        floats[:count],
-        floats[count : 2 * count],
-        floats[2 * count : 3 * count],
-        per_variable[count : 2 * count],
-        per_variable[2 * count : 3 * count],
+        first_link=new_ints(arena, count),
+        next_link=new_ints(arena, room),
+        neighbour=new_ints(arena, room),
+        edges=new_ints(arena, room),
+        counts=new_ints(arena, 2),
+        weight=new_floats(arena, count),
+        around=new_floats(arena, count),
+        fill=new_floats(arena, count),
+        stale=new_ints(arena, count),
+        is_stale=new_ints(arena, count),
     )
-    clique, winners, scores = per_variable[3 * count : 4 * count], rest[2:], floats[3 * count :]
-    graph.counts[:] = 0
+    graph.first_link[:] = graph.edges[:] = graph.is_stale[:] = NONE
+    graph.counts[:] = graph.around[:] = graph.fill[:] = 0
     for variable in range(count):
         graph.weight[variable] = weights[variable]
+    return graph
+
+
+@inner
+def _eliminate_all(hypergraph: Hypergraph, graph: Graph, order: Ints, arena: Ints) -> bool:
+    """Fill `order`. False if the graph runs out of links."""
+    count, leaves = len(order), _power_of_two(len(order))
+    clique, winners, scores = new_ints(arena, count + 1), new_ints(arena, 2 * leaves), new_floats(arena, leaves)
     for scope in range(len(hypergraph.starts) - 1):
         if not _connect_all(graph, hypergraph.members[hypergraph.starts[scope] : hypergraph.starts[scope + 1]]):
             return False
@@ -115,24 +121,24 @@ def _eliminate_all(hypergraph: Hypergraph, weights: Ints, order: Ints, ints: Int
 
 @inner
 def _score(graph: Graph, variable: int) -> float:
-    return float(graph.fill[at(variable)] + graph.around[at(variable)] * 2.0**-20)
+    return float(graph.fill[variable] + graph.around[variable] * 2.0**-20)
 
 
 @inner
 def _play(winners: Ints, scores: Floats, match: int) -> None:
     """`winners` is a knock-out tournament: match `m` is between the winners of `2m` and `2m + 1`."""
-    left, right = winners[at(2 * match)], winners[at(2 * match + 1)]
-    winners[at(match)] = left if scores[at(left)] <= scores[at(right)] else right
+    left, right = winners[2 * match], winners[2 * match + 1]
+    winners[match] = left if scores[left] <= scores[right] else right
 
 
 @inner
 def _rescore(winners: Ints, scores: Floats, variable: int, score: float) -> None:
-    scores[at(variable)] = score
+    scores[variable] = score
     match = (len(scores) + variable) >> 1
     while match:
-        before = winners[at(match)]
+        before = winners[match]
         _play(winners, scores, match)
-        if before == winners[at(match)] != variable:
+        if before == winners[match] != variable:
             return
         match >>= 1
 
@@ -143,16 +149,16 @@ def _eliminate(graph: Graph, variable: int, clique: Ints) -> bool:
     degree = 0
     link = graph.first_link[variable]
     while link != NONE:
-        clique[at(degree)] = graph.neighbour[at(link)]
-        degree += graph.weight[at(graph.neighbour[at(link)])] > 0
-        link = graph.next_link[at(link)]
+        clique[degree] = graph.neighbour[link]
+        degree += graph.weight[graph.neighbour[link]] > 0
+        link = graph.next_link[link]
     if graph.fill[variable] > 0 and not _connect_all(graph, clique[:degree]):
         return False
     weight = graph.weight[variable]
     for other in clique[:degree]:
-        graph.around[at(other)] -= weight
-        strangers = graph.around[at(other)] - (graph.around[variable] - graph.weight[at(other)])
-        graph.fill[at(other)] -= weight * strangers
+        graph.around[other] -= weight
+        strangers = graph.around[other] - (graph.around[variable] - graph.weight[other])
+        graph.fill[other] -= weight * strangers
         _touch(graph, other)
     graph.weight[variable] = 0
     return True
@@ -163,10 +169,10 @@ def _connect_all(graph: Graph, variables: Ints) -> bool:
     for place in range(1, len(variables)):
         for other in variables[:place]:
             position = _locate(graph.edges, variables[place], other)
-            if graph.edges[at(position)] == NONE:
+            if graph.edges[position] == NONE:
                 if graph.counts[0] == len(graph.neighbour):
                     return False
-                graph.edges[at(position)] = _pair(variables[place], other)
+                graph.edges[position] = _pair(variables[place], other)
                 _connect(graph, variables[place], other)
     return True
 
@@ -174,35 +180,35 @@ def _connect_all(graph: Graph, variables: Ints) -> bool:
 @inner
 def _connect(graph: Graph, first: int, second: int) -> None:
     """A new edge closes a gap for the common neighbours of its ends, and opens gaps to their other ones."""
-    if graph.around[at(first)] > graph.around[at(second)]:
+    if graph.around[first] > graph.around[second]:
         first, second = second, first
     common = 0.0
-    previous, link = NONE, graph.first_link[at(first)]
+    previous, link = NONE, graph.first_link[first]
     while link != NONE:
-        third, following = graph.neighbour[at(link)], graph.next_link[at(link)]
-        if graph.weight[at(third)] == 0 and previous != NONE:
-            graph.next_link[at(previous)] = following
+        third, following = graph.neighbour[link], graph.next_link[link]
+        if graph.weight[third] == 0 and previous != NONE:
+            graph.next_link[previous] = following
         else:
             previous = link
-            if graph.edges[at(_locate(graph.edges, second, third))] != NONE:
-                common += graph.weight[at(third)]
-                graph.fill[at(third)] -= graph.weight[at(first)] * graph.weight[at(second)]
+            if graph.edges[_locate(graph.edges, second, third)] != NONE:
+                common += graph.weight[third]
+                graph.fill[third] -= graph.weight[first] * graph.weight[second]
                 _touch(graph, third)
         link = following
     for end, other in ((first, second), (second, first)):
-        graph.fill[at(end)] += graph.weight[at(other)] * (graph.around[at(end)] - common)
-        graph.around[at(end)] += graph.weight[at(other)]
+        graph.fill[end] += graph.weight[other] * (graph.around[end] - common)
+        graph.around[end] += graph.weight[other]
         link = graph.counts[0]
-        graph.neighbour[at(link)], graph.next_link[at(link)] = other, graph.first_link[at(end)]
-        graph.first_link[at(end)] = link
+        graph.neighbour[link], graph.next_link[link] = other, graph.first_link[end]
+        graph.first_link[end] = link
         graph.counts[0] += 1
 
 
 @inner
 def _touch(graph: Graph, variable: int) -> None:
-    if graph.is_stale[at(variable)] == NONE:
-        graph.is_stale[at(variable)] = 1
-        graph.stale[at(graph.counts[1])] = variable
+    if graph.is_stale[variable] == NONE:
+        graph.is_stale[variable] = 1
+        graph.stale[graph.counts[1]] = variable
         graph.counts[1] += 1
 
 
@@ -216,6 +222,6 @@ def _locate(edges: Ints, first: int, second: int) -> int:
     """Where the pair is in the hash set, or the free place where it would go."""
     pair = _pair(first, second)
     position = (pair * 0x1E3779B97F4A7C15) >> 32 & (len(edges) - 1)
-    while edges[at(position)] != pair and edges[at(position)] != NONE:
+    while edges[position] != pair and edges[position] != NONE:
         position = (position + 1) & (len(edges) - 1)
     return position

@@ -3,7 +3,9 @@
 import math
 from typing import NamedTuple
 
-from pgmstore.inference.kernels.compilation import Floats, Ints, at, inner, inner_sum
+import numpy as np
+
+from pgmstore.inference.kernels.compilation import inner, inner_sum
 from pgmstore.inference.kernels.contraction import (
     DRIVER,
     OTHER,
@@ -17,6 +19,7 @@ from pgmstore.inference.kernels.contraction import (
     lay_out,
 )
 from pgmstore.inference.kernels.planning import Plan, axes_of, cells_of, inputs_of, product_size, size_of
+from pgmstore.inference.kernels.spans import Floats, Ints, recast
 from pgmstore.inference.kernels.tiling import is_worth_tiling, multiply_tiles
 
 TINY = 2.0**-1000
@@ -24,6 +27,7 @@ TINY = 2.0**-1000
 DRIFT = 2.0**32
 """How far from 1 a table's largest cell may get before the table is rescaled."""
 TOLERANCE = 2.0**-50
+HUGE = int(np.float64(1e308).view(np.int64))
 
 HIGHEST, LOWEST, FILLED, SCALE, DOUBT = range(5)
 
@@ -49,18 +53,18 @@ def pass_up(plan: Plan, loops: Loops, tables: Tables, maximise_last: bool) -> fl
         if table > plan.unit:
             driver, other = _choose_driver(plan, facts, table)
             first, second = cells_of(plan, tables.workspace, driver), cells_of(plan, tables.workspace, other)
-            maximise = maximise_last and plan.phases[at(table)] == 1
+            maximise = maximise_last and plan.phases[table] == 1
             cells[:] = 0.0
-            if not maximise and is_worth_tiling(plan, table, facts[at(driver), FILLED] / len(first)):
+            if not maximise and is_worth_tiling(plan, table, facts[driver, FILLED] / len(first)):
                 multiply_tiles(plan, loops, (driver, other, table), first, second, cells)
             else:
                 forward(loops, lay_out(plan, loops, driver, other, table), first, second, cells, maximise)
-            doubt = _doubt_of_product(facts[at(driver)], facts[at(other)])
+            doubt = _doubt_of_product(facts[driver], facts[other])
             if doubt:
                 doubt *= product_size(plan, driver, other) / len(cells)
-        log_weight -= _survey(cells, facts[at(table)], doubt)
+        log_weight -= _survey(cells, facts[table], doubt)
 
-        highest, doubt = facts[at(table), HIGHEST], facts[at(table), DOUBT]
+        highest, doubt = facts[table, HIGHEST], facts[table, DOUBT]
         if not doubt * len(cells) <= TOLERANCE * highest or loops.stop[0]:
             return math.nan
         if highest == 0:
@@ -87,7 +91,7 @@ def _choose_driver(plan: Plan, facts: Floats, table: int) -> tuple[int, int]:
         first_cost = size_of(plan, first) + facts[first, FILLED] * (4 + product / size_of(plan, first))
         second_cost = size_of(plan, second) + facts[second, FILLED] * (4 + product / size_of(plan, second))
         if second_cost < first_cost:
-            plan.inputs[at(2 * table)], plan.inputs[at(2 * table + 1)] = second, first
+            plan.inputs[2 * table], plan.inputs[2 * table + 1] = second, first
     return inputs_of(plan, table)
 
 
@@ -106,15 +110,13 @@ def _survey(cells: Floats, facts: Floats, doubt: float) -> float:
     return 0.0 if scale == 1 else math.log(scale)
 
 
-@inner_sum
+@inner
 def _extremes(cells: Floats) -> tuple[float, float, int]:
-    highest, lowest, filled = 0.0, 1e308, 0
-    for place in range(len(cells)):
-        cell = cells[place]
-        positive = cell if cell > 0 else 1e308
-        highest, lowest = cell if cell > highest else highest, positive if positive < lowest else lowest
-        filled += cell > 0
-    return highest, lowest, filled
+    """The highest cell, the lowest above zero, and how many are. Compared as integers, they are compared in vectors."""
+    highest, lowest, filled = 0, HUGE, 0
+    for bits in recast(cells, np.int64, (len(cells),)):
+        highest, lowest, filled = max(highest, bits), min(lowest, bits if bits > 0 else HUGE), filled + (bits > 0)
+    return np.int64(highest).view(np.float64), np.int64(lowest).view(np.float64), filled
 
 
 @inner
@@ -127,35 +129,35 @@ def pass_down(plan: Plan, loops: Loops, tables: Tables, holders: Ints, starts: I
     workspace, wanted = tables.workspace, tables.wanted
     for table in range(plan.unit + 1, plan.tables):
         driver, other = inputs_of(plan, table)
-        wanted[at(table)] |= wanted[at(driver)] | wanted[at(other)]
+        wanted[table] |= wanted[driver] | wanted[other]
     for table in range(plan.tables - 1, plan.unit, -1):
-        if not wanted[at(table)]:
+        if not wanted[table]:
             continue
         slope = cells_of(plan, workspace, table)
         if len(slope) == 1:
-            slope[0] = tables.facts[at(table), SCALE] / slope[0]
+            slope[0] = tables.facts[table, SCALE] / slope[0]
         driver, other = inputs_of(plan, table)
         slopes = workspace[plan.cells : plan.cells + size_of(plan, driver) + size_of(plan, other)]
         slopes[:] = 0.0
         driver_slope, other_slope = slopes[: size_of(plan, driver)], slopes[size_of(plan, driver) :]
         driver_cells, other_cells = cells_of(plan, workspace, driver), cells_of(plan, workspace, other)
-        if is_worth_tiling(plan, table, tables.facts[at(driver), FILLED] / len(driver_cells)):
-            if wanted[at(driver)]:
+        if is_worth_tiling(plan, table, tables.facts[driver, FILLED] / len(driver_cells)):
+            if wanted[driver]:
                 multiply_tiles(plan, loops, (table, other, driver), slope, other_cells, driver_slope)
-            if wanted[at(other)]:
+            if wanted[other]:
                 multiply_tiles(plan, loops, (table, driver, other), slope, driver_cells, other_slope)
         else:
             shape = lay_out(plan, loops, driver, other, table)
             backward(loops, shape, driver_cells, other_cells, slope, driver_slope, other_slope)
         for below, cells, slope in ((driver, driver_cells, driver_slope), (other, other_cells, other_slope)):
-            if not wanted[at(below)]:
+            if not wanted[below]:
                 continue
             before = 1
             for rank in axes_of(plan, below):
-                if holders[at(rank)] == below:
+                if holders[rank] == below:
                     _add_marginal(cells, slope, before, marginals[starts[rank] : starts[rank] + plan.sizes[rank]])
-                before *= plan.sizes[at(rank)]
-            scale = tables.facts[at(below), SCALE]
+                before *= plan.sizes[rank]
+            scale = tables.facts[below, SCALE]
             for place in range(len(cells) if below > plan.unit else 0):
                 cells[place] = slope[place] * scale if cells[place] > 0 else 0.0
 
@@ -168,7 +170,7 @@ def _add_marginal(cells: Floats, slope: Floats, before: int, marginal: Floats) -
         for state in range(len(marginal)):
             total = 0.0
             for cell in range(place, place + after):
-                total += cells[at(cell)] * slope[at(cell)]
+                total += cells[cell] * slope[cell]
             place += after
             marginal[state] += total
 
@@ -178,7 +180,7 @@ def trace_back(plan: Plan, loops: Loops, workspace: Floats, states: Ints) -> Non
     """After a maximising pass up, choose for each variable of phase 1 its state, by rank. The first best wins."""
     states[:] = -1
     for table in range(plan.tables - 1, plan.unit, -1):
-        if plan.phases[at(table)] != 1:
+        if plan.phases[table] != 1:
             return
         first, second = inputs_of(plan, table)
         axes, first_place = _open_axes(plan, loops.outer, states, first, DRIVER, 0)
@@ -188,7 +190,7 @@ def trace_back(plan: Plan, loops: Loops, workspace: Floats, states: Ints) -> Non
         for axis in range(axes):
             choices *= loops.outer[axis, SIZE]
         for choice in range(choices):
-            product = first_cells[at(first_place)] * second_cells[at(second_place)]
+            product = first_cells[first_place] * second_cells[second_place]
             if product > highest:
                 best, highest = choice, product
             first_place, second_place, _ = advance(loops.outer, axes, first_place, second_place, 0)
@@ -203,7 +205,9 @@ def _open_axes(plan: Plan, outer: Ints, states: Ints, table: int, column: int, a
     An axis has its variable's rank in place of an output stride, and the variable's state is minus 2 less the axis.
     """
     offset, stride = 0, 1
-    for rank in axes_of(plan, table)[::-1]:
+    scope = axes_of(plan, table)
+    for axis in range(len(scope) - 1, -1, -1):
+        rank = scope[axis]
         if states[rank] == -1:
             add_axis(outer[axes], plan.sizes[rank], 0, 0, rank)
             states[rank] = -2 - axes

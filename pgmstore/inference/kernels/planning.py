@@ -4,8 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgmstore.inference.kernels.compilation import Floats, Ints, at, inner, kernel, view
+from pgmstore.inference.kernels.arena import SUPPLIED, new_ints
+from pgmstore.inference.kernels.compilation import inner, kernel
 from pgmstore.inference.kernels.ordering import NONE, Hypergraph
+from pgmstore.inference.kernels.spans import Floats, Ints
 
 MAX_AXES = 50
 """Planning stops at a step of more than 2^50 cells, so no table has more axes than this."""
@@ -51,36 +53,24 @@ class Buckets(NamedTuple):
 
 
 @kernel
-def make_plan(graph: Hypergraph, order: Ints, keep_last: bool) -> Plan:
+def make_plan(graph: Hypergraph, order: Ints, keep_last: bool, arena: Ints = SUPPLIED) -> Plan:
     """With `keep_last`, the variables of phase 1 are not eliminated but end up in one table, the last."""
     count, unit = len(order), len(graph.starts) - 1
     most = 2 * unit + count + 2
-    ints = np.empty(5 * count + 6 * most + WINDOW, np.int64)
-    per_variable, per_table = ints[: 5 * count], ints[5 * count :]
-    plan = Plan(
-        unit,
-        0,
-        0.0,
-        0,
-        0,
-        per_variable[:count],
-        per_variable[count : 2 * count],
-        per_table[:most],
-        np.empty(len(graph.members) + MAX_AXES * (most - unit), np.int64),
-        per_table[most : 2 * most],
-        per_table[2 * most : 4 * most],
-        per_table[4 * most : 5 * most],
-    )
     buckets = Buckets(
-        per_variable[2 * count : 3 * count],
-        per_table[5 * most : 6 * most],
-        per_variable[3 * count : 4 * count],
-        per_variable[4 * count :],
-        per_table[6 * most :],
+        first=new_ints(arena, count),
+        following=new_ints(arena, most),
+        uses=new_ints(arena, count),
+        phases=new_ints(arena, count),
+        window=new_ints(arena, WINDOW),
     )
-    kept_from = _add_factors(plan, buckets, graph, order, keep_last)
-    tables, work, spare = _add_steps(plan, buckets, kept_from)
-    return Plan(unit, tables, work, plan.cell_starts[tables], max(spare, size_of(plan, tables - 1)), *plan[5:])
+    ranks, sizes, phases = new_ints(arena, count), new_ints(arena, count), new_ints(arena, most)
+    scope_starts, cell_starts, inputs = new_ints(arena, most), new_ints(arena, most), new_ints(arena, 2 * most)
+    scopes = new_ints(arena, len(graph.members) + min(MAX_AXES, count + 1) * (most - unit))
+    plan = Plan(unit, 0, 0.0, 0, 0, ranks, sizes, scope_starts, scopes, cell_starts, inputs, phases)
+    tables, work, spare = _add_steps(plan, buckets, _add_factors(plan, buckets, graph, order, keep_last))
+    cells, spare, scopes = cell_starts[tables], max(spare, size_of(plan, tables - 1)), scopes[: scope_starts[tables]]
+    return Plan(unit, tables, work, cells, spare, ranks, sizes, scope_starts, scopes, cell_starts, inputs, phases)
 
 
 @inner
@@ -95,12 +85,12 @@ def _add_factors(plan: Plan, buckets: Buckets, graph: Hypergraph, order: Ints, k
     for table in range(plan.unit):
         start, end = graph.starts[table], graph.starts[table + 1]
         for place in range(start, end):
-            rank = plan.ranks[at(graph.members[at(place)])]
-            buckets.uses[at(rank)] += 1
-            while place > start and plan.scopes[at(place - 1)] > rank:
-                plan.scopes[at(place)] = plan.scopes[at(place - 1)]
+            rank = plan.ranks[graph.members[place]]
+            buckets.uses[rank] += 1
+            while place > start and plan.scopes[place - 1] > rank:
+                plan.scopes[place] = plan.scopes[place - 1]
                 place -= 1
-            plan.scopes[at(place)] = rank
+            plan.scopes[place] = rank
         _close(plan, buckets, table, end, kept_from)
     _close(plan, buckets, plan.unit, len(graph.members), kept_from)
     return kept_from
@@ -118,8 +108,8 @@ def _add_steps(plan: Plan, buckets: Buckets, kept_from: int) -> tuple[int, float
                 return table, np.inf, spare
             work += product
             spare = max(spare, size_of(plan, first) + size_of(plan, second))
-            plan.inputs[at(2 * table)], plan.inputs[at(2 * table + 1)] = first, second
-            plan.phases[at(table)] = phase = buckets.phases[rank]
+            plan.inputs[2 * table], plan.inputs[2 * table + 1] = first, second
+            plan.phases[table] = phase = buckets.phases[rank]
             end = _merge_scopes(plan, buckets, table, phase if rank < kept_from else NONE)
             _close(plan, buckets, table, end, kept_from)
             table += 1
@@ -134,7 +124,7 @@ def _take_pair(plan: Plan, buckets: Buckets, rank: int) -> tuple[int, int]:
     window, count, smallest = buckets.window, 0, 0
     while count < WINDOW and buckets.first[rank] != NONE:
         window[count] = buckets.first[rank]
-        buckets.first[rank] = buckets.following[at(window[count])]
+        buckets.first[rank] = buckets.following[window[count]]
         if size_of(plan, window[count]) < size_of(plan, window[smallest]):
             smallest = count
         count += 1
@@ -148,7 +138,7 @@ def _take_pair(plan: Plan, buckets: Buckets, rank: int) -> tuple[int, int]:
             partner, least = place, product
     for place in range(count - 1):
         if place != partner:
-            buckets.following[at(window[place])], buckets.first[rank] = buckets.first[rank], window[place]
+            buckets.following[window[place]], buckets.first[rank] = buckets.first[rank], window[place]
     return first, window[partner]
 
 
@@ -156,64 +146,64 @@ def _take_pair(plan: Plan, buckets: Buckets, rank: int) -> tuple[int, int]:
 def _merge_scopes(plan: Plan, buckets: Buckets, table: int, phase: int) -> int:
     """Write the union of the inputs' scopes, less the variables of this phase that no other table has."""
     first, second = inputs_of(plan, table)
-    left, left_end = plan.scope_starts[at(first)], plan.scope_starts[at(first + 1)]
-    right, right_end = plan.scope_starts[at(second)], plan.scope_starts[at(second + 1)]
-    end, beyond = plan.scope_starts[at(table)], len(plan.sizes)
+    left, left_end = plan.scope_starts[first], plan.scope_starts[first + 1]
+    right, right_end = plan.scope_starts[second], plan.scope_starts[second + 1]
+    end, beyond = plan.scope_starts[table], len(plan.sizes)
     while left < left_end or right < right_end:
-        on_left = plan.scopes[at(left)] if left < left_end else beyond
-        on_right = plan.scopes[at(right)] if right < right_end else beyond
+        on_left = plan.scopes[left] if left < left_end else beyond
+        on_right = plan.scopes[right] if right < right_end else beyond
         rank = min(on_left, on_right)
         left, right = left + (on_left == rank), right + (on_right == rank)
-        buckets.uses[at(rank)] -= on_left == on_right
-        plan.scopes[at(end)] = rank
-        end += (buckets.uses[at(rank)] > 1) | (buckets.phases[at(rank)] != phase)
+        buckets.uses[rank] -= on_left == on_right
+        plan.scopes[end] = rank
+        end += (buckets.uses[rank] > 1) | (buckets.phases[rank] != phase)
     return int(end)
 
 
 @inner
 def _close(plan: Plan, buckets: Buckets, table: int, scope_end: int, kept_from: int) -> None:
     """Give a table whose scope is written its cells, and put it in its bucket. Kept variables share one."""
-    start, size = plan.scope_starts[at(table)], 1
+    start, size = plan.scope_starts[table], 1
     for place in range(start, scope_end):
-        size *= plan.sizes[at(plan.scopes[at(place)])]
-    plan.scope_starts[at(table + 1)], plan.cell_starts[at(table + 1)] = (scope_end, plan.cell_starts[at(table)] + size)
+        size *= plan.sizes[plan.scopes[place]]
+    plan.scope_starts[table + 1], plan.cell_starts[table + 1] = (scope_end, plan.cell_starts[table] + size)
     if start < scope_end:
-        bucket = at(min(plan.scopes[at(start)], kept_from))
-        buckets.following[at(table)], buckets.first[bucket] = buckets.first[bucket], table
+        bucket = min(plan.scopes[start], kept_from)
+        buckets.following[table], buckets.first[bucket] = buckets.first[bucket], table
 
 
 @inner
 def product_size(plan: Plan, first: int, second: int) -> float:
     """The cells in the product of two tables, before anything is eliminated."""
     size = float(size_of(plan, second))
-    right, right_end = plan.scope_starts[at(second)], plan.scope_starts[at(second + 1)]
+    right, right_end = plan.scope_starts[second], plan.scope_starts[second + 1]
     for rank in axes_of(plan, first):
-        while right < right_end and plan.scopes[at(right)] < rank:
+        while right < right_end and plan.scopes[right] < rank:
             right += 1
-        if right == right_end or plan.scopes[at(right)] != rank:
-            size *= plan.sizes[at(rank)]
+        if right == right_end or plan.scopes[right] != rank:
+            size *= plan.sizes[rank]
     return size
 
 
-@view
+@inner
 def axes_of(plan: Plan, table: int) -> Ints:
     """The ranks of a table's variables."""
-    return plan.scopes[at(plan.scope_starts[at(table)]) : at(plan.scope_starts[at(table + 1)])]
+    return plan.scopes[plan.scope_starts[table] : plan.scope_starts[table + 1]]
 
 
 @inner
 def size_of(plan: Plan, table: int) -> int:
     """The number of a table's cells."""
-    return plan.cell_starts[at(table + 1)] - plan.cell_starts[at(table)]  # type: ignore[no-any-return]
+    return plan.cell_starts[table + 1] - plan.cell_starts[table]  # type: ignore[no-any-return]
 
 
-@view
+@inner
 def cells_of(plan: Plan, workspace: Floats, table: int) -> Floats:
     """A table's part of the workspace."""
-    return workspace[at(plan.cell_starts[at(table)]) : at(plan.cell_starts[at(table + 1)])]
+    return workspace[plan.cell_starts[table] : plan.cell_starts[table + 1]]
 
 
 @inner
 def inputs_of(plan: Plan, table: int) -> tuple[int, int]:
     """The two tables whose product gives this one."""
-    return plan.inputs[at(2 * table)], plan.inputs[at(2 * table + 1)]
+    return plan.inputs[2 * table], plan.inputs[2 * table + 1]

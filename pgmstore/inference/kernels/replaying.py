@@ -10,9 +10,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pgmstore.inference.kernels.compilation import Floats, Ints, at, inner, kernel
-from pgmstore.inference.kernels.lanes import equal, larger, load, store
+from pgmstore.inference.kernels.arena import SUPPLIED, clear, new_floats, new_ints
+from pgmstore.inference.kernels.compilation import inner, kernel
+from pgmstore.inference.kernels.lanes import equal, lanes_of, larger, load, store
 from pgmstore.inference.kernels.recording import Terms
+from pgmstore.inference.kernels.spans import Floats, Ints, recast
 
 SMALLEST_TOTAL = 2.0**-480
 
@@ -48,21 +50,31 @@ class Program(NamedTuple):
 
 
 @kernel
-def replay(program: Program, registers: Floats, slopes: Floats, observed: Ints, answers: Floats, start: int) -> float:
+def replay(
+    program: Program,
+    registers: Floats,
+    slopes: Floats,
+    observed: Ints,
+    answers: Floats,
+    start: int,
+    arena: Ints = SUPPLIED,
+) -> float:
     """For each row of observed slots, fill a column of `answers`, from `start` on. Its last row gets the log weight.
 
     The outputs are posteriors or, if the tape maximises, 1 at the best assignment's states. `registers` must hold
     the constants. The log weight is NaN if the row is left to the plan. Returns the last row's.
     """
-    flat, flat_slopes = registers.reshape(-1), slopes.reshape(-1)
-    lanes, rows = len(flat) // len(registers), len(observed)
-    offsets, totals = np.empty(lanes, np.int64), np.empty(lanes)
+    lanes, rows = lanes_of(registers), len(observed)
+    flat = recast(registers, np.float64, (len(registers) * lanes,))
+    flat_slopes = recast(slopes, np.float64, (len(flat),))
+    clear(arena)
+    offsets, totals = new_ints(arena, lanes), new_floats(arena, lanes)
     for first in range(0, rows, lanes):
         block = observed[first : first + lanes]
         _load(program, block, offsets, flat)
         flat[program.computed_from * lanes :] = 0.0
         run_terms(program.sums, program.maxima, registers)
-        _weigh(program, flat, lanes, answers[len(answers) - 1, start + first : start + first + len(block)])
+        _weigh(program, flat, lanes, answers[len(answers) - 1][start + first : start + first + len(block)])
         if len(program.outputs):
             flat_slopes[:] = 0.0
             for root in program.roots:
@@ -80,15 +92,15 @@ def _load(program: Program, block: Ints, offsets: Ints, flat: Floats) -> None:
         indicator = program.strides[stride, 1] == 0
         offsets[:] = 0
         for axis in range(stride, stride_end):
-            column, step = program.strides[at(axis), 0], max(program.strides[at(axis), 1], 1)
+            column, step = program.strides[axis, 0], max(program.strides[axis, 1], 1)
             for lane in range(lanes):
-                offsets[lane] += step * block[at(min(lane, len(block) - 1)), at(column)]
+                offsets[lane] += step * block[min(lane, len(block) - 1), column]
         for loaded in range(register, register_end):
-            source = program.sources[at(loaded - program.constants)]
+            source = program.sources[loaded - program.constants]
             for lane in range(lanes):
                 offset = offsets[lane]
-                flat[at(loaded * lanes + lane)] = (
-                    (offset < 0) | (offset == source) if indicator else program.cells[at(source + offset)]
+                flat[loaded * lanes + lane] = (
+                    (offset < 0) | (offset == source) if indicator else program.cells[source + offset]
                 )
         register, stride = register_end, stride_end
 
@@ -109,7 +121,7 @@ def _weigh(program: Program, flat: Floats, lanes: int, log_weights: Floats) -> N
     for lane in range(len(log_weights)):
         log_weight, weight = program.log_scale, 1.0
         for root in program.roots:
-            total = flat[at(root * lanes + lane)]
+            total = flat[root * lanes + lane]
             weight *= total if total > SMALLEST_TOTAL else math.nan
             if not SMALLEST_TOTAL < weight < 1 / SMALLEST_TOTAL:
                 log_weight, weight = log_weight + math.log(weight), 1.0
@@ -121,7 +133,7 @@ def _pass_down(program: Program, registers: Floats, slopes: Floats) -> None:
     """When summing, a slope is a derivative. When maximising, it is 1 on the cells of the best assignment."""
     terms, readings = program.down, program.readings
     for term in range(len(terms) - 1, -1, -1):
-        output, first, second = terms[at(term), 0], terms[at(term), 1], terms[at(term), 2]
+        output, first, second = terms[term, 0], terms[term, 1], terms[term, 2]
         slope = load(slopes, output)
         if program.maximises:
             to_first = to_second = slope * equal(
@@ -146,13 +158,11 @@ def _write(program: Program, flat: Floats, totals: Floats, block: Ints, answers:
         totals[:] = 0.0
         for state in range(states):
             for lane in range(len(block)):
-                totals[lane] += flat[at((register + state) * lanes + lane)]
+                totals[lane] += flat[(register + state) * lanes + lane]
         for state in range(states):
             for lane in range(len(block)):
-                answers[at(place + state), at(first + lane)] = (
-                    flat[at((register + state) * lanes + lane)] / totals[lane]
-                )
+                answers[place + state, first + lane] = flat[(register + state) * lanes + lane] / totals[lane]
     for target in range(len(program.certain)):
         column, shift = program.certain[target, 0], program.certain[target, 1]
         for lane in range(len(block)):
-            answers[at(shift + (block[lane, column] if column >= 0 else 0)), at(first + lane)] = 1.0
+            answers[shift + (block[lane, column] if column >= 0 else 0), first + lane] = 1.0

@@ -4,11 +4,13 @@ The second input is copied, `LANES` columns at a time, into a tile that stays in
 then summed in a vector register. The same function gives the inputs' derivatives, with the tables in other roles.
 """
 
-from pgmstore.inference.kernels.compilation import Floats, at, inner
-from pgmstore.inference.kernels.contraction import BLOCK, Loops, add_axis, advance, extend
+from pgmstore.inference.kernels.compilation import inner
+from pgmstore.inference.kernels.contraction import BLOCK, Loops, add_axis, advance, extend, offset_lists
 from pgmstore.inference.kernels.lanes import LANES, in_every_lane, load, store
 from pgmstore.inference.kernels.planning import Plan, axes_of, inputs_of, product_size, size_of
+from pgmstore.inference.kernels.spans import Floats, Ints
 
+ROWS = 4
 LEAST_REUSE = 4
 LEAST_PRODUCTS = 4096
 
@@ -31,34 +33,49 @@ def multiply_tiles(
     if _own_cells(plan, tables[0], tables[1], tables[2]) > _own_cells(plan, tables[1], tables[0], tables[2]):
         tables, first, second = (tables[1], tables[0], tables[2]), second, first
     terms, rows, columns, outer_axes, blocks = _lay_out(plan, loops, tables)
-    term_first, term_second, row_first, row_output, column_second, column_output = loops.offsets
+    term_first, term_second, row_first, row_output = offset_lists(loops)
+    column_second, column_output = loops.offsets[4], loops.offsets[5]
     tile, first_base, second_base, output_base = loops.tile, 0, 0, 0
     for _ in range(blocks):
         for start in range(0, columns, LANES):
             width = min(LANES, columns - start)
             for lane in range(LANES):
-                source = second_base + column_second[at(start + min(lane, width - 1))]
+                source = second_base + column_second[start + min(lane, width - 1)]
                 for term in range(terms):
-                    tile[term, lane] = second[at(source + term_second[term])]
-            for row in range(rows):
-                source, target = first_base + row_first[row], output_base + row_output[row]
-                total = in_every_lane(0.0)
-                for term in range(terms):
-                    total = total + in_every_lane(first[at(source + term_first[term])]) * load(tile, term)
-                store(tile, terms, total)
-                for lane in range(width):
-                    output[at(target + column_output[at(start + lane)])] += tile[at(terms), lane]
+                    tile[term, lane] = second[source + term_second[term]]
+            for row in range(0, rows, ROWS):
+                _sum_rows(first[first_base:], row_first[row:rows], term_first[:terms], tile)
+                for done in range(min(ROWS, rows - row)):
+                    target = output[output_base + row_output[row + done] :]
+                    for lane in range(width):
+                        target[column_output[start + lane]] += tile[terms + done, lane]
         first_base, second_base, output_base = advance(loops.outer, outer_axes, first_base, second_base, output_base)
         if loops.stop[0]:
             return
 
 
 @inner
+def _sum_rows(first: Floats, rows: Ints, terms: Ints, tile: Floats) -> None:
+    """Multiply the tile by the first `ROWS` rows, into the lines after it. Their sums need not wait for each other."""
+    last = len(rows) - 1
+    a, b, c, d = rows[0], rows[min(1, last)], rows[min(2, last)], rows[min(3, last)]
+    of_a = of_b = of_c = of_d = in_every_lane(0.0)
+    for term in range(len(terms)):
+        cells, line = first[terms[term] :], load(tile, term)
+        of_a, of_b = of_a + in_every_lane(cells[a]) * line, of_b + in_every_lane(cells[b]) * line
+        of_c, of_d = of_c + in_every_lane(cells[c]) * line, of_d + in_every_lane(cells[d]) * line
+    store(tile, len(terms), of_a)
+    store(tile, len(terms) + 1, of_b)
+    store(tile, len(terms) + 2, of_c)
+    store(tile, len(terms) + 3, of_d)
+
+
+@inner
 def _lay_out(plan: Plan, loops: Loops, tables: tuple[int, int, int]) -> tuple[int, int, int, int, int]:
     """Sort the axes into summed terms, the first input's rows and the second's columns, with the rest outside."""
     lists, terms, rows, columns, outer_axes, blocks = loops.offsets, 1, 1, 1, 0, 1
-    for offsets in lists:
-        offsets[0] = 0
+    for which in range(len(lists)):
+        lists[which, 0] = 0
     rank = len(plan.sizes)
     while True:
         rank = max(_before(plan, tables[0], rank), _before(plan, tables[1], rank), _before(plan, tables[2], rank))

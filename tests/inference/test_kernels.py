@@ -1,0 +1,49 @@
+"""Calling kernels from Python: the arena, and the arrays that go in and come out."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from pgmstore import BayesianNetwork, Marginals, run
+from pgmstore.inference.kernels.compilation import arenas
+from pgmstore.inference.kernels.ordering import greedy_order
+from pgmstore.inference.ordering import hypergraph_of
+from tests.models import binary
+
+
+def path(length):
+    return hypergraph_of([2] * length, [(place, place + 1) for place in range(length - 1)])
+
+
+def in_a_new_thread(function):
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(function).result()
+
+
+def test_a_query_that_outgrows_its_arena_starts_again():
+    links = [binary(f"v{i}", [0.9, 0.2], {f"v{i - 1}": 2}) for i in range(1, 2000)]
+    chain = BayesianNetwork([binary("v0", [0.5]), *links])
+    before, posteriors, after = in_a_new_thread(lambda: (len(arenas.arena), run(chain, Marginals()), len(arenas.arena)))
+    assert before < after
+    assert posteriors["v1999"]["0"] == pytest.approx(2 / 3)
+
+
+def test_a_huge_arena_is_not_kept():
+    graph = path(100_000)
+    order, kept = in_a_new_thread(lambda: (greedy_order(graph, graph.sizes), len(arenas.arena)))
+    assert sorted(order) == list(range(100_000))
+    assert kept <= arenas.KEPT
+
+
+def test_a_result_outlives_the_next_call():
+    short, long = path(5), path(50)
+    order = greedy_order(short, short.sizes)
+    before = order.tolist()
+    greedy_order(long, long.sizes)
+    assert order.tolist() == before
+
+
+def test_a_strided_array_is_refused():
+    with pytest.raises(TypeError, match="contiguous"):
+        greedy_order(path(5), np.full(10, 2)[::2])
