@@ -138,7 +138,7 @@ def round_trip(seed):
 
 
 def throughput(seed):
-    queries = Queries(seed, 31_000)
+    queries = Queries(seed, 62_000)
     with (
         Postgres(durable=True) as postgres,
         Redis() as redis,
@@ -149,25 +149,32 @@ def throughput(seed):
         def ask(operations):
             return store.results(store.submit_many("alarm@1", operations))
 
+        def ask_and_read(operations):
+            results = ask(operations)
+            for result in results:
+                result.to_dict()
+            return results
+
         def batch(count):
             everything = queries.take(count)
             targets = cycle(queries.model.variables)
-            return everything, [Marginals(next(targets), each.evidence) for each in everything]
+            return everything, [Marginals(next(targets), each.evidence) for each in everything], queries.take(count)
 
         calls = {
-            "plain": lambda pair: ResultSet([send() for _ in pair[0][::5]]).get(),
-            "all posteriors": lambda pair: ask(pair[0]),
-            "one target": lambda pair: ask(pair[1]),
+            "plain": lambda lists: ResultSet([send() for _ in lists[0][::5]]).get(),
+            "all posteriors": lambda lists: ask(lists[0]),
+            "one target": lambda lists: ask(lists[1]),
+            "all posteriors, each one read": lambda lists: ask_and_read(lists[2]),
         }
         in_turns(calls, [batch(1000)], turn=1)
         batches = [batch(10_000) for _ in range(3)]
         seconds, answers = in_turns(calls, batches, turn=1)
     plain = 2_000 / seconds["plain"]
     yield Figure("S3", "Celery tasks that do nothing", plain, unit="/s")
-    for place, name in enumerate(("all posteriors", "one target")):
-        for pair, results in zip(batches, answers[name], strict=True):
-            queries.check(pair[place], results)
-        yield Figure("S3", f"10,000 new queries for {name}, against that", 10_000 / seconds[name] / plain, 8)
+    for place, (name, target) in enumerate(zip(list(calls)[1:], (8, 8, None), strict=True)):
+        for lists, results in zip(batches, answers[name], strict=True):
+            queries.check(lists[place], results)
+        yield Figure("S3", f"10,000 new queries for {name}, against that", 10_000 / seconds[name] / plain, target)
 
 
 def large_store(seed):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from operator import attrgetter
 from typing import Any, Final, TypeVar
 
 import sqlalchemy as sa
@@ -59,6 +60,27 @@ A crash in the next moments may undo the commit, unless a later one, from any se
 def given(like: sa.Table, *names: str) -> sa.TableClause:
     """A table with some of the columns of another. Its rows are the Structs in the parameter `given`."""
     return _Given("given", *(sa.column(name, like.c[name].type) for name in names))
+
+
+class Lines:
+    """As `given`, for text that has no line break, such as JSON.
+
+    PostgreSQL gets each column as lines: unquoting JSON within JSON would take a third of its time.
+    """
+
+    def __init__(self, like: sa.Table, *names: str) -> None:
+        self._like, self._names = like, names
+
+    def table(self, dialect: str) -> sa.FromClause:
+        if dialect == "sqlite":
+            return given(self._like, *self._names)
+        columns = (sa.func.string_to_array(sa.bindparam(f"{name}_lines", type_=sa.Text), "\n") for name in self._names)
+        return sa.func.unnest(*columns).table_valued(*self._names).render_derived()
+
+    def parameters(self, dialect: str, rows: Sequence[Any]) -> dict[str, Any]:
+        if dialect == "sqlite":
+            return {"given": rows}
+        return {f"{name}_lines": "\n".join(map(attrgetter(name), rows)) for name in self._names}
 
 
 def insert_given(table: sa.Table, rows: sa.FromClause, dialect: str = "", where: Any = _ALWAYS, **fixed: Any) -> Any:

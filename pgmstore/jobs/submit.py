@@ -3,7 +3,7 @@
 import hashlib
 import time
 from collections.abc import Sequence
-from typing import Any, Final, NamedTuple
+from typing import Any, Final
 
 import msgspec
 from sqlalchemy.exc import IntegrityError
@@ -35,7 +35,7 @@ MAX_OPERATION_BYTES: Final = 16 * 2**20
 _FLUSHED_WITHIN: Final = 1.0  # PostgreSQL's own background writer needs 0.6 s at most
 
 
-class Request(NamedTuple):
+class Request(msgspec.Struct, frozen=True, gc=False):
     """An operation as a job holds it: resolved and packed."""
 
     operation: Operation[Any]
@@ -112,8 +112,8 @@ def enqueue(
         return []
     reusable = [terms.replay_of is None and request.operation.reusable() for request in requests]
     new = [
-        NewJob(job, tag, operation.kind, encoded.decode(), key, engine)
-        for job, tag, (operation, encoded, engine, key) in zip(ids, tags, requests, strict=True)
+        NewJob(job, tag, request.operation.kind, request.encoded.decode(), request.key, request.engine)
+        for job, tag, request in zip(ids, tags, requests, strict=True)
     ]
     submission = Submission(
         author=checked_author(terms.author),
@@ -147,8 +147,8 @@ def enqueue(
     if waker:
         waker.wake(misses)
     return [
-        Job(hub, job.id, version, operation, job.task, None if job.share else Ending("succeeded", cached[key]))
-        for job, (operation, _, _, key) in zip(new, requests, strict=True)
+        Job(hub, job.id, version, each.operation, job.task, None if job.share else Ending("succeeded", cached[job.key]))
+        for job, each in zip(new, requests, strict=True)
     ]
 
 

@@ -111,7 +111,7 @@ class JobFilter(NamedTuple):
     replays: bool | None = None
 
 
-class Ending(NamedTuple):
+class Ending(msgspec.Struct, frozen=True, gc=False):
     """How a job ended. One that succeeded has no `value` if that was pruned."""
 
     state: State

@@ -2,13 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 from functools import cache
-from operator import attrgetter
 from typing import Any, Final
 
 import msgspec
 import sqlalchemy as sa
 
-from pgmstore.database.batches import given, insert_given, slices
+from pgmstore.database.batches import Lines, insert_given, slices
 from pgmstore.database.connection import Database
 from pgmstore.database.jobs.tables import results
 from pgmstore.database.statements import Prepared, among, now
@@ -25,7 +24,7 @@ class NewResult(msgspec.Struct, frozen=True, gc=False):
     """JSON, on one line."""
 
 
-_FIELDS: Final = NewResult.__struct_fields__
+_NEW: Final = Lines(results, *NewResult.__struct_fields__)
 
 
 def read_result(database: Database, key: str) -> str | None:
@@ -56,11 +55,7 @@ def insert_results(dialect: str, keys: sa.Select[Any] | None = None) -> Any:
 
     A key keeps the value that it has, since jobs on record were given that one. Its age starts again.
     """
-    rows: Any = given(results, *_FIELDS)
-    if dialect == "postgresql":
-        lines = (sa.bindparam(f"{name}_lines", type_=sa.Text) for name in _FIELDS)
-        columns = (sa.func.string_to_array(each, "\n") for each in lines)
-        rows = sa.func.unnest(*columns).table_valued(*_FIELDS).render_derived()
+    rows = _NEW.table(dialect)
     where = sa.true() if keys is None else rows.c.key.in_(keys)
     insert = insert_given(results, rows, dialect, where, created_at=now())
     return insert.on_conflict_do_update(index_elements=["key"], set_={"created_at": insert.excluded.created_at})
@@ -70,9 +65,6 @@ _insert: Final = cache(insert_results)
 
 
 def result_parameters(dialect: str, new: Iterable[NewResult]) -> dict[str, Any]:
-    """PostgreSQL gets each column as lines of text: unquoting JSON within JSON would double its work."""
+    """In the order of their keys, so that two workers cannot deadlock."""
     by_key = {result.key: result for result in new}
-    in_lock_order = [by_key[key] for key in sorted(by_key)]
-    if dialect == "sqlite":
-        return {"given": in_lock_order}
-    return {f"{name}_lines": "\n".join(map(attrgetter(name), in_lock_order)) for name in _FIELDS}
+    return _NEW.parameters(dialect, [by_key[key] for key in sorted(by_key)])

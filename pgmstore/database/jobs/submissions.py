@@ -7,7 +7,7 @@ from typing import Any, Final, NamedTuple
 import msgspec
 import sqlalchemy as sa
 
-from pgmstore.database.batches import UNFLUSHED, brief_write, given, insert_given, parameters, slices
+from pgmstore.database.batches import UNFLUSHED, Lines, brief_write, given, insert_given, parameters, slices
 from pgmstore.database.connection import Database
 from pgmstore.database.jobs.results import read_result
 from pgmstore.database.jobs.tables import IS_LIVE, idempotency_keys, jobs, results, tasks
@@ -49,6 +49,7 @@ class Idempotency(NamedTuple):
 
 
 _JOB_COLUMNS: Final = ("id", "tag", "kind", "operation", "key", "engine")
+_NEW_TASKS: Final = Lines(tasks, "share", "kind", "operation")
 _COMMON: Final = {"submitted_at": now(), **parameters(jobs, *Submission._fields)}
 _INSERT_JOBS: Final = insert_given(jobs, given(jobs, *_JOB_COLUMNS, "task"), **_COMMON)
 _INSERT_HIT: Final = Prepared(jobs.insert().values(**parameters(jobs, *_JOB_COLUMNS), **_COMMON))
@@ -111,8 +112,8 @@ def record_jobs(
 def _record_in_one_trip(database: Database, common: dict[str, Any], job: NewJob, flush: bool) -> bool:
     """The usual miss: on PostgreSQL, a job whose task is new. False if it is not that."""
     if job.share and not database.is_sqlite:
-        values = common | msgspec.structs.asdict(job)
-        for (task,) in database.execute(_insert_job_and_task(flush), given=[job], **values):
+        values = common | msgspec.structs.asdict(job) | _NEW_TASKS.parameters("postgresql", [job])
+        for (task,) in database.execute(_insert_job_and_task(flush), **values):
             job.task = task
     return job.task is not None
 
@@ -126,12 +127,13 @@ def _insert_job_and_task(flush: bool) -> Prepared:
 
 def _tasks_for(connection: sa.Connection, common: dict[str, Any], needed: dict[str, NewJob]) -> dict[str, int]:
     """A task for each share. Shares are taken in sorted order, so that two submitters cannot deadlock."""
+    dialect = connection.dialect.name
     task_of: dict[str, int] = {}
     joined: dict[str, int] = {}
     for missing in slices(sorted(needed)):
         while missing:  # a task that was in the way may finish before it can be joined
-            rows = common | {"given": [needed[share] for share in missing]}
-            task_of.update(connection.execute(_insert_tasks(connection.dialect.name), rows).all())
+            rows = common | _NEW_TASKS.parameters(dialect, [needed[share] for share in missing])
+            task_of.update(connection.execute(_insert_tasks(dialect), rows).all())
             if taken := [share for share in missing if share not in task_of]:
                 joined.update(_join(connection, taken))
             missing = [share for share in taken if share not in joined]
@@ -143,7 +145,7 @@ def _tasks_for(connection: sa.Connection, common: dict[str, Any], needed: dict[s
 @cache
 def _insert_tasks(dialect: str) -> Any:
     fixed = parameters(tasks, "model", "version", "memory", "time_limit", "rank", "fresh")
-    insert = insert_given(tasks, given(tasks, "share", "kind", "operation"), dialect, **fixed)
+    insert = insert_given(tasks, _NEW_TASKS.table(dialect), dialect, **fixed)
     insert = insert.on_conflict_do_nothing(index_elements=["share"], index_where=IS_LIVE)
     return insert.returning(tasks.c.share, tasks.c.id)
 
