@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pgmstore.model.table import Floats
 from pgmstore.model.variables import Variables
 from pgmstore.operations.bulk.operation import Question, answer_columns, targets_of
-from pgmstore.operations.impact.shifts import ROUNDING
+from pgmstore.operations.impact.movement import Movement
 from pgmstore.operations.marginals import Marginals
 
 if TYPE_CHECKING:
@@ -68,20 +68,13 @@ def bulk_answers(question: Question, variables: Variables, batch: "pa.RecordBatc
 
 
 def shifts(old: Answers, new: Answers) -> dict[str, list[Any]]:
-    """For each case, the number that moved most and the choices that changed, as columns.
-
-    Variables that only one side has are left out, and a state that one side lacks has probability zero there.
-    """
-    scope, before, after = _aligned(old, new)
-    cases = np.arange(before.shape[1])
-    with np.errstate(invalid="ignore"):
-        moves = np.abs(after - before)
-    moves[~(moves > ROUNDING)] = 0
-    slots = (moves >= moves.max(axis=0) - ROUNDING).argmax(axis=0)  # the first of those that tie
+    """For each case, the number that moved most and the choices that changed, as columns."""
+    scope, before, after, moves = movement = Movement.between(old, new)
+    cases, slots = np.arange(before.shape[1]), movement.largest()
 
     changes: list[tuple[str, NDArray[np.intp], Any, Any]] = []  # a variable, the cases, and its states in them
     if old.choices is None or new.choices is None:
-        was, now = _most_likely(scope, before), _most_likely(scope, after)
+        was, now = movement.most_likely()
         for place in np.flatnonzero((was != now).any(axis=1)):
             flipped = np.flatnonzero(was[place] != now[place])
             states = ([scope.pairs[slot][1] for slot in side[place, flipped].tolist()] for side in (was, now))
@@ -107,24 +100,3 @@ def shifts(old: Answers, new: Answers) -> dict[str, list[Any]]:
         "was": texts[0],
         "now": texts[1],
     }
-
-
-def _aligned(old: Answers, new: Answers) -> tuple[Variables, Floats, Floats]:
-    if list(old.scope.items()) == list(new.scope.items()):
-        return old.scope, old.values, new.values
-    shared = filter(new.scope.__contains__, old.scope)
-    scope = Variables({name: tuple(dict.fromkeys(old.scope[name] + new.scope[name])) for name in shared})
-
-    def spread(side: Answers) -> Floats:
-        slots = np.array([side.scope.slots.get(pair, -1) for pair in scope.pairs])
-        return np.where(np.c_[slots] < 0, 0, side.values[slots])
-
-    return scope, spread(old), spread(new)
-
-
-def _most_likely(scope: Variables, values: Floats) -> NDArray[np.intp]:
-    """The slot of each variable's most likely state: the first that ties, so that rounding flips none."""
-    starts = list(scope.first_slots.values())
-    greatest = np.repeat(np.maximum.reduceat(values, starts), scope.sizes, axis=0)
-    slots = np.where(values < greatest - ROUNDING, len(values), np.c_[: len(values)])
-    return np.minimum.reduceat(slots, starts)
