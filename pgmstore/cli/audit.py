@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from pgmstore.cli.options import Json
+from pgmstore.cli.options import Json, output_option, writable
 from pgmstore.cli.output import counted, format_time, note, print_json, printable, say
 from pgmstore.cli.source import open_store
 
@@ -19,8 +19,7 @@ def verify(
         Path | None, typer.Option(metavar="FILE", help="An earlier checkpoint, whose history must all still be there.")
     ] = None,
     output: Annotated[
-        Path | None,
-        typer.Option("--output", "-o", metavar="FILE", help="If all is well, write a checkpoint to keep elsewhere."),
+        Path | None, output_option("If all is well, write a checkpoint to keep elsewhere.", writable)
     ] = None,
     json: Json = False,
 ) -> None:
@@ -44,7 +43,9 @@ def verify(
 
 
 def dump(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="Such as models.jsonl, or models.jsonl.gz.")],
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE", help="Such as models.jsonl, or models.jsonl.gz.", callback=writable)
+    ],
     names: Annotated[list[str] | None, typer.Argument(metavar="NAME", help="By default, every model.")] = None,
     json: Json = False,
 ) -> None:

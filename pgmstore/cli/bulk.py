@@ -18,7 +18,6 @@ from pgmstore.cli.bulk_options import (
     Sheet,
     SourceName,
     SqlText,
-    check_output,
     deliver,
     describe,
     named_cases,
@@ -111,7 +110,6 @@ def bulk(
         raise typer.BadParameter("Give CASES, or --source and --sql.")
     if request.detach and output:
         raise typer.BadParameter("--detach writes no file. Fetch it later with `pgmstore jobs wait ID -o FILE`.")
-    check_output(output)
     with request.outcome(options.operation(request, targets, table)) as (result, record):
         summary = result.summary
         if output or not request.json:

@@ -9,10 +9,9 @@ from typing import Annotated, Any, Final
 import typer
 
 from pgmstore.cli.evidence import EvidenceOptions
-from pgmstore.cli.options import Engine
+from pgmstore.cli.options import Engine, output_option
 from pgmstore.cli.output import counted, note, print_table, printable
 from pgmstore.cli.source import Source, is_file
-from pgmstore.errors import NotFoundError
 from pgmstore.operations.bulk.operation import Bulk
 from pgmstore.operations.bulk.result import BulkSummary
 from pgmstore.operations.cases import CaseFile, CaseSet, Sql
@@ -35,9 +34,7 @@ SourceName = Annotated[
     str | None, typer.Option("--source", metavar="NAME", help="The database for --sql: PGMSTORE_SOURCE_NAME.")
 ]
 SqlText = Annotated[str | None, typer.Option(metavar="TEXT", help="A SELECT on --source that gives the cases.")]
-Output = Annotated[
-    Path | None, typer.Option("--output", "-o", metavar="FILE", help="A .csv, .tsv or .parquet file, maybe .gz.")
-]
+Output = Annotated[Path | None, output_option("A .csv, .tsv or .parquet file, maybe .gz.")]
 
 
 @dataclass(frozen=True)
@@ -72,16 +69,6 @@ def selected_cases(source: str | None, sql: str | None) -> Sql | None:
     if (source is None) != (sql is None):
         raise typer.BadParameter("--source and --sql go together.")
     return None if source is None or sql is None else Sql(source, sql)
-
-
-def check_output(path: Path | None) -> None:
-    """Refuse a name or a folder that will not do, before the work rather than after it."""
-    if path is not None:
-        from pgmstore.tables.writing import format_of
-
-        format_of(path)
-        if not path.resolve().parent.is_dir():
-            raise NotFoundError(f"There is no folder {str(path.parent)!r} to write {path.name!r} in.")
 
 
 def deliver(table: StreamedTable, rows: int, output: Path | None) -> None:

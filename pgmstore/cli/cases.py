@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from pgmstore.cli import group
-from pgmstore.cli.bulk_options import CaseEncoding, Output, Sheet, case_file, check_output, deliver
+from pgmstore.cli.bulk_options import CaseEncoding, Output, Sheet, case_file, deliver
 from pgmstore.cli.options import Author, Json, Message
 from pgmstore.cli.output import counted, print_json, print_table, printable, say
 from pgmstore.cli.source import open_store
@@ -61,7 +61,6 @@ def get(
     json: Json = False,
 ) -> None:
     """Print a case set's rows, or write them to a file."""
-    check_output(output)
     with open_store() as store:
         version = store.case_set(ref)
         if output or not json:

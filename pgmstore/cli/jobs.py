@@ -9,7 +9,7 @@ import typer
 
 from pgmstore.cli import group
 from pgmstore.cli.job_filters import Since, Tag, Until, Versions, note_if_pruned, parse_versions
-from pgmstore.cli.options import Author, Json, Memory, TimeLimit, Timeout
+from pgmstore.cli.options import Author, Json, Memory, TimeLimit, Timeout, output_option
 from pgmstore.cli.output import note, print_json, print_table, printable, say
 from pgmstore.cli.replay import replay
 from pgmstore.cli.source import open_store
@@ -122,10 +122,7 @@ def show(id: JobId, json: Json = False) -> None:
 @jobs.command()
 def wait(
     id: JobId,
-    output: Annotated[
-        Path | None,
-        typer.Option("--output", "-o", metavar="FILE", help="Write the rows of a bulk job or a sample here."),
-    ] = None,
+    output: Annotated[Path | None, output_option("Write the rows of a bulk job or a sample here.")] = None,
     timeout: Timeout = None,
     json: Json = False,
 ) -> None:

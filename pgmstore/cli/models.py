@@ -6,7 +6,7 @@ from typing import Annotated, Any, Final
 import typer
 
 from pgmstore.cli.evidence import EvidenceOptions
-from pgmstore.cli.options import AsOf, Encoding, Json, Memory, Model, TimeLimit, with_option_groups
+from pgmstore.cli.options import AsOf, Encoding, Json, Memory, Model, TimeLimit, with_option_groups, writable
 from pgmstore.cli.output import describe, note, print_json, print_table, printable, say
 from pgmstore.cli.source import Source, is_file
 from pgmstore.model.annotations import Note
@@ -34,7 +34,10 @@ def show(
 def export(
     model: Model,
     file: Annotated[
-        Path, typer.Argument(metavar="FILE", help="A model file, or .csv, .tsv or .parquet for a row per table cell.")
+        Path,
+        typer.Argument(
+            metavar="FILE", help="A model file, or .csv, .tsv or .parquet for a row per table cell.", callback=writable
+        ),
     ],
     format: Annotated[
         str | None, typer.Option("--format", metavar="NAME", help="FILE's model format, if not its extension's.")
@@ -63,7 +66,7 @@ def export(
 @with_option_groups
 def draw(
     source: Source,
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="The picture: .svg, .png or .dot.")],
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="The picture: .svg, .png or .dot.", callback=writable)],
     *,
     view: Annotated[
         str, typer.Option(metavar="NAME", help="model, moral, triangulation, or tree (the junction tree).")

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import datetime, time
 from itertools import chain
+from pathlib import Path
 from typing import Annotated, Any, Final
 
 import typer
@@ -54,6 +55,28 @@ def _quantity(text: str, units: Mapping[str, float], expected: str) -> float:
     if not match or match[2] not in units:
         raise typer.BadParameter(f"{text!r} is not {expected}.")
     return float(match[1]) * units[match[2]]
+
+
+def writable(path: Path | None) -> Path | None:
+    """The callback of every file that a command writes, so that a bad one is refused before the work."""
+    if path is not None:
+        from pgmstore.formats.files import require_writable
+
+        require_writable(path)
+    return path
+
+
+def writable_table(path: Path | None) -> Path | None:
+    """As `writable`, for a file whose name must tell a table's format."""
+    if path is not None:
+        from pgmstore.tables.writing import format_of
+
+        format_of(path)
+    return writable(path)
+
+
+def output_option(help: str, check: Callable[[Path | None], Path | None] = writable_table) -> Any:
+    return typer.Option("--output", "-o", metavar="FILE", help=help, callback=check)
 
 
 Model = Annotated[str, typer.Argument(metavar="MODEL", help="NAME, NAME@3, NAME@ALIAS, or a file.")]

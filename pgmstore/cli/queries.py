@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from pgmstore.cli.evidence import EvidenceOptions
-from pgmstore.cli.options import Engine, Targets, with_option_groups
+from pgmstore.cli.options import Engine, Targets, output_option, with_option_groups
 from pgmstore.cli.output import counted, note, print_json, printable
 from pgmstore.cli.results import print_result
 from pgmstore.cli.running import Request
@@ -80,20 +80,14 @@ def sample(
     evidence: EvidenceOptions,
     rows: Annotated[int, typer.Option("--rows", "-n", metavar="N", help="How many cases to draw.")] = 10,
     seed: Annotated[int, typer.Option(metavar="N", help="The same seed gives the same cases.")] = 0,
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write .csv, .tsv or .parquet.")
-    ] = None,
+    output: Annotated[Path | None, output_option("Write .csv, .tsv or .parquet.")] = None,
 ) -> None:
     """Draw cases from the posterior.
 
     Without --output they are printed: as a table on a terminal, and otherwise as CSV.
     """
-    from pgmstore.tables.writing import format_of
-
     if output and request.detach:
         raise typer.BadParameter("--output needs the result, so it goes without --detach.")
-    if output:
-        format_of(output)
     samples, record = request.run(Sample(rows, seed, evidence.read(request)))
     if output:
         samples.write(output)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from pgmstore.cli.job_filters import Since, Tag, Until, Versions, note_if_pruned, parse_versions
-from pgmstore.cli.options import AsOf, Author, Json, Timeout
+from pgmstore.cli.options import AsOf, Author, Json, Timeout, output_option
 from pgmstore.cli.output import counted, note, print_json, printable, say
 from pgmstore.cli.source import Source, open_store
 
@@ -24,10 +24,7 @@ def replay(
     against: Annotated[
         str | None, typer.Option(metavar="MODEL", help="The model whose answers are right: a reference or a file.")
     ] = None,
-    output: Annotated[
-        Path | None,
-        typer.Option("--output", "-o", metavar="FILE", help="Write a row per answer: .csv, .tsv or .parquet."),
-    ] = None,
+    output: Annotated[Path | None, output_option("Write a row per answer: .csv, .tsv or .parquet.")] = None,
     tag: Tag = None,
     since: Since = None,
     until: Until = None,

@@ -13,7 +13,6 @@ from pgmstore.cli.bulk_options import (
     Output,
     SourceName,
     SqlText,
-    check_output,
     deliver,
     describe,
     selected_cases,
@@ -167,7 +166,6 @@ def result(
     json: Json = False,
 ) -> None:
     """Print or write the answers of the latest due run. It fails if that run is missing, going or failed."""
-    check_output(output)
     with open_store() as store:
         run = store.latest_run(name, allow_older)
         answers = store.run_result(run)

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from pgmstore.cli.options import Json, Message, with_option_groups
+from pgmstore.cli.options import Json, Message, output_option, with_option_groups, writable
 from pgmstore.cli.output import note, print_json, print_table, printable, say
 from pgmstore.cli.results import print_result
 from pgmstore.cli.running import Request
@@ -80,19 +80,19 @@ def triangulate(
 def convert(
     request: Request,
     to: Annotated[str, typer.Option(metavar="KIND", help="markov or bayesian.")],
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write the new model to this file.")
-    ] = None,
+    output: Annotated[Path | None, output_option("Write the new model to this file.", writable)] = None,
     commit: Annotated[
         str | None, typer.Option(metavar="NAME", help="Store the new model, with its source and job on record.")
     ] = None,
     message: Message = "",
 ) -> None:
     """Convert to the other kind of network, with the same joint."""
-    from pgmstore.formats import write
+    from pgmstore.formats import choose_format, write
 
     if request.detach and (output or commit):
         raise typer.BadParameter("--output and --commit need the result, so they go without --detach.")
+    if output:
+        choose_format(str(output))
     if commit is not None:
         from pgmstore.database.history.references import checked_name
 

@@ -1,5 +1,6 @@
 """Bytes to and from the disk."""
 
+import errno
 import gzip
 import io
 import os
@@ -11,7 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from pgmstore.errors import InvalidModelError, NotFoundError
+from pgmstore.errors import InvalidModelError, InvalidQueryError, NotFoundError
 from pgmstore.formats.limits import MAX_BYTES, require_size
 
 
@@ -37,16 +38,28 @@ def decompress(data: bytes) -> bytes:
     return data
 
 
+def require_writable(path: str | os.PathLike[str]) -> None:
+    """Refuse a path that `atomic_write` could not write, which a caller can thus learn before its work."""
+    given, folder = Path(path), Path(path).resolve().parent
+    if given.is_dir():
+        raise InvalidQueryError(f"{os.fspath(given)!r} is a folder. Name a file to write.")
+    if given.exists() and not given.is_file():
+        return
+    if not folder.is_dir():
+        raise NotFoundError(f"There is no folder {os.fspath(given.parent)!r} to write {given.name!r} in.")
+    if not os.access(folder, os.W_OK | os.X_OK, effective_ids=True):
+        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), os.fspath(given))
+
+
 @contextmanager
 def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """An open binary file that replaces `path` when the block ends, and vanishes if the block fails."""
+    require_writable(path)
     if Path(path).exists() and not Path(path).is_file():  # such as /dev/stdout, which must not be replaced
         with Path(path).open("wb") as file:
             yield file
         return
     target = Path(path).resolve()
-    if not target.parent.is_dir():
-        raise NotFoundError(f"There is no folder {os.fspath(target.parent)!r} to write {target.name!r} in.")
     temporary = target.with_name(f".{target.name[:50]}.{secrets.token_hex(8)}.tmp")
     try:
         with temporary.open("xb") as file:
