@@ -107,11 +107,11 @@ class CaseOperation(ShelvedOperation[Result], Generic[Result], frozen=True):
     @contextmanager
     def read(self, variables: Variables, budget: Budget, encoded: bool = False) -> Iterator[tuple["Stream", "Columns"]]:
         """The cases to answer, and what their columns are for. `encoded` lets text come as dictionaries."""
-        from pgmstore.tables.states import cases_among
+        from pgmstore.tables.states import cases_among, with_totals_marked
 
         with self._open(variables, budget, encoded) as stream:
             columns = self.columns(stream, variables)
-            yield cases_among(stream, columns.has_other), columns
+            yield with_totals_marked(cases_among(stream, columns.has_other), columns), columns
 
     def _with_stored_cases(self, variables: Variables, budget: Budget) -> Self:
         from pgmstore.tables.snapshot import Snapshot

@@ -1,6 +1,7 @@
 """Opening a table of cases: a file of any supported kind, or a data frame."""
 
 import gzip
+import os
 import shutil
 import sys
 import tempfile
@@ -16,8 +17,9 @@ import pyarrow as pa
 
 from pgmstore.errors import InvalidQueryError, NotFoundError
 from pgmstore.model.variables import repeated
+from pgmstore.tables.expansion import PARQUET_FACTOR, Allowance
 from pgmstore.tables.sheet import Expected
-from pgmstore.tables.stream import FAULT, Stream, power_of_two
+from pgmstore.tables.stream import FAULT, Stream
 
 MAX_COLUMNS: Final = 20_000
 
@@ -85,17 +87,24 @@ def _from_pandas(frame: Any) -> pa.Table:
 def _read(file: IO[bytes], stack: ExitStack, expected: Expected, encoding: str | None, sheet: str | None) -> Stream:
     if not file.seekable():
         file = _spooled(file, stack)
+    start = file.tell()
+    size = file.seek(0, os.SEEK_END) - start
+    file.seek(start)
     if _signature(file).startswith(b"\x1f\x8b"):
+        _measure_gzip(file)
+        file.seek(start)
         file = stack.enter_context(gzip.open(file))  # type: ignore[arg-type]  # noqa: SIM115
         if _signature(file) in (b"PAR1", b"PK\x03\x04"):  # these are read from their ends
             file = _spooled(file, stack)
     match _signature(file):
         case b"PAR1":
-            return _read_parquet(file)
+            from pgmstore.tables.parquet import read_parquet
+
+            return read_parquet(file, Allowance(size, PARQUET_FACTOR))
         case b"PK\x03\x04":
             from pgmstore.tables.workbook import read_workbook
 
-            return read_workbook(file, sheet, expected)
+            return read_workbook(file, sheet, expected, Allowance(size))
         case b"\xd0\xcf\x11\xe0":
             raise InvalidQueryError("It is an old or an encrypted workbook. Save it as plain .xlsx or as CSV.")
     from pgmstore.tables.delimited import read_delimited
@@ -103,13 +112,12 @@ def _read(file: IO[bytes], stack: ExitStack, expected: Expected, encoding: str |
     return read_delimited(file, encoding or "UTF-8", expected)
 
 
-def _read_parquet(file: IO[bytes]) -> Stream:
-    import pyarrow.parquet
-
-    parquet = pyarrow.parquet.ParquetFile(file, buffer_size=2**16, pre_buffer=False)
-    schema = parquet.schema_arrow.remove_metadata()
-    rows = power_of_two(2**22 / max(len(schema), 1), 256, 65536)
-    return Stream(schema, parquet.iter_batches(rows, use_threads=False), parquet.metadata.num_rows)
+def _measure_gzip(file: IO[bytes]) -> None:
+    """Unpacking it an extra time costs little beside answering it, and refuses it before any row is stored."""
+    start = file.tell()
+    with gzip.open(file) as unpacked:
+        while unpacked.read(2**16):
+            Allowance(file.tell() - start).require(unpacked.tell())
 
 
 def _signature(file: IO[bytes]) -> bytes:

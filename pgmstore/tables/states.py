@@ -13,12 +13,15 @@ from numpy.typing import NDArray
 
 from pgmstore.errors import InvalidQueryError
 from pgmstore.model.variables import Variables, loose
+from pgmstore.tables.columns import Columns
 from pgmstore.tables.matrix import Matrix
 from pgmstore.tables.stream import FAULT, Stream
 from pgmstore.tables.writing import unescape
 
 BLANK: Final = -1
 _MEANS_UNOBSERVED: Final = frozenset({"", "na", "n/a", "#n/a", "?", "*", "nan", "null"})
+_TOTAL: Final = r"(?i)^\s*(grand |sub[ -]?)?totals?\s*:?\s*$"
+_IS_TOTAL: Final = "The row looks like a total, not a case: it is labelled as one and has no evidence."
 _MAX_QUOTED: Final = 100
 _MAX_TABLE: Final = 2**20
 _FEW_ROWS: Final = 2048  # up to here, a call for each column costs about as much as its cells
@@ -53,6 +56,29 @@ def cases_among(stream: Stream, has_other_columns: bool) -> Stream:
     if has_other_columns and FAULT in stream.schema.names:
         return stream._replace(batches=map(_without_empty_rows, stream.batches))
     return stream
+
+
+def with_totals_marked(stream: Stream, columns: Columns) -> Stream:
+    """A sheet's row that is labelled as a total and observes nothing gets a fault in place of an answer.
+
+    It is not dropped, since the label might be the name of a real case.
+    """
+
+    def marked(batch: pa.RecordBatch) -> pa.RecordBatch:
+        evidence = batch.select(list(columns.evidence)).columns
+        if not all(cells.null_count for cells in evidence):
+            return batch
+        is_blank = reduce(pc.and_, map(pc.is_null, evidence), pa.repeat(True, len(batch)))
+        if not is_blank.true_count:
+            return batch
+        labels = (cells.cast(pa.string()) for cells in batch.filter(is_blank).select(columns.carried).columns)
+        is_total = reduce(pc.or_kleene, (pc.match_substring_regex(cells, _TOTAL) for cells in labels))
+        mask = pc.replace_with_mask(is_blank, is_blank, is_total.fill_null(False))
+        faults = pc.if_else(mask, _IS_TOTAL, batch.column(FAULT).cast(pa.string()))
+        return batch.set_column(batch.num_columns - 1, FAULT, faults.cast(batch.column(FAULT).type))
+
+    is_labelled_sheet = columns.carried and FAULT in stream.schema.names
+    return stream._replace(batches=map(marked, stream.batches)) if is_labelled_sheet else stream
 
 
 def _without_empty_rows(batch: pa.RecordBatch) -> pa.RecordBatch:

@@ -10,15 +10,19 @@ from typing import IO, Any, Final
 import openpyxl
 
 from pgmstore.errors import InvalidQueryError, suggest
+from pgmstore.tables.expansion import Allowance
 from pgmstore.tables.sheet import SAMPLE_ROWS, Expected, Row, Sheet, find_header
 from pgmstore.tables.stream import Stream
 
 _CELLS_PER_BATCH: Final = 2**18
+_ROW_BYTES: Final = 100  # what even an empty row counts for
 _CALCULATE_ON_LOAD: Final = re.compile(rb'fullCalcOnLoad="(1|true)"')
 
 
-def read_workbook(file: IO[bytes], sheet_name: str | None, expected: Expected) -> Stream:
+def read_workbook(file: IO[bytes], sheet_name: str | None, expected: Expected, allowance: Allowance) -> Stream:
     """The rows of the named sheet, or of the one sheet that has cases. Every cell is text, as in CSV."""
+    with zipfile.ZipFile(file) as archive:
+        allowance.require(sum(member.file_size for member in archive.infolist()))
     try:
         workbook = openpyxl.load_workbook(file, read_only=True, data_only=True)
     except (KeyError, ValueError, TypeError, SyntaxError, OSError):
@@ -27,7 +31,7 @@ def read_workbook(file: IO[bytes], sheet_name: str | None, expected: Expected) -
     if sheet_name is not None and sheet_name not in sheets:
         raise InvalidQueryError(f"It has no sheet {sheet_name!r}. {suggest(sheet_name, sheets)}")
     wanted = [sheet_name] if sheet_name else [name for name in sheets if sheets[name].sheet_state == "visible"]
-    tables = {name: table for name in wanted if (table := _read_sheet(sheets[name], expected))}
+    tables = {name: table for name in wanted if (table := _read_sheet(sheets[name], expected, allowance))}
     likely = [name for name, table in tables.items() if any(map(expected, table.names))] or list(tables)
     if not likely:
         raise InvalidQueryError("It has no header: the first row must name the columns.")
@@ -70,8 +74,8 @@ def _refuse_formulas(worksheet: Any) -> None:
             )
 
 
-def _read_sheet(worksheet: Any, expected: Expected) -> Stream | None:
-    rows = _rows(worksheet)
+def _read_sheet(worksheet: Any, expected: Expected, allowance: Allowance) -> Stream | None:
+    rows = _rows(worksheet, allowance)
     sample = list(islice(rows, SAMPLE_ROWS))
     place = find_header(sample, expected)
     if place is None:
@@ -83,11 +87,13 @@ def _read_sheet(worksheet: Any, expected: Expected) -> Stream | None:
     return Stream(sheet.schema, map(sheet.from_rows, blocks))
 
 
-def _rows(worksheet: Any) -> Iterator[Row]:
+def _rows(worksheet: Any, allowance: Allowance) -> Iterator[Row]:
+    """They can be far larger than their XML, which names a repeated text by number and leaves gaps out."""
     worksheet.reset_dimensions()  # some programs record them wrongly, which would cut rows off
     try:
         for values in worksheet.iter_rows(values_only=True):
             row = list(map(_text, values))
+            allowance.spend(_ROW_BYTES + len(row) + sum(map(len, row)))
             if any(map(str.strip, row)):
                 yield row
     except (ValueError, SyntaxError, IndexError) as error:

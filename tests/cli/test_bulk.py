@@ -27,6 +27,45 @@ def folder(tmp_path, monkeypatch, sqlite_url):
         store.put_cases("term", "cases.csv")
 
 
+@pytest.mark.parametrize(
+    "command",
+    [
+        "bulk student cases.csv -o {}.csv",
+        "cases get term -o {}.csv",
+        "convert student --to markov -o {}.json",
+        "draw student {}.svg",
+        "dump {}.jsonl",
+        "export student {}.bif",
+        "jobs replay --model student --against new.bif -o {}.csv",
+        "jobs wait unknown -o {}.csv",
+        "sample student -o {}.csv",
+        "schedule result unknown -o {}.csv",
+        "verify -o {}.json",
+    ],
+)
+def test_a_file_that_cannot_be_written_is_refused_before_any_work(command, monkeypatch):
+    monkeypatch.setenv("PGMSTORE_DATABASE_URL", "sqlite:///unused.db")  # any work would fail in other words
+    assert "no folder 'nowhere'" in pgmstore(*command.format("nowhere/out").split(), status=1).stderr
+    Path(command.format("out").split()[-1]).mkdir()
+    assert "is a folder" in pgmstore(*command.format("out").split(), status=1).stderr
+
+
+@pytest.mark.parametrize("command", ["sample student", "convert student --to markov", "jobs wait unknown"])
+def test_so_is_a_name_that_tells_no_format(command):
+    assert "out.what" in pgmstore(*command.split(), "-o", "out.what", status=1).stderr
+    assert pgmstore_json("jobs", "list")["jobs"] == []
+
+
+@pytest.mark.parametrize("model", ["old.bif", "student"])
+def test_a_row_of_totals_is_kept_but_not_answered(model):
+    lines = ["id,D,I,cost", "Total,Easy,,1", "Totally new,,,2", "9,,,", " Sub-total,,,3", ",,,", "TOTAL:,,,3"]
+    Path("cases.csv").write_text("\n".join(lines))
+    found = rows(pgmstore("bulk", model, "cases.csv", "G"))
+    assert [row["id"] for row in found] == ["Total", "Totally new", "9", " Sub-total", "TOTAL:"]
+    assert ["looks like a total" in row["error"] for row in found] == [False, False, False, True, True]
+    assert [bool(row["P(G=A)"]) for row in found] == [True, True, True, False, False]
+
+
 def rows(outcome):
     return list(csv.DictReader(io.StringIO(outcome.stdout)))
 
