@@ -18,12 +18,12 @@ from tests.store.sql import query
 OURS = "pg_stat_activity WHERE datname = current_database() AND application_name = 'pgmstore'"
 
 
-def sessions(url):
-    return query(url, f"SELECT pid FROM {OURS} AND pid <> pg_backend_pid()")
+def sessions(url, column="pid"):
+    return query(f"{url}?application_name=test", f"SELECT {column} FROM {OURS}")
 
 
 def drop_sessions(url):
-    assert query(url, f"SELECT pg_terminate_backend(pid, 60000) FROM {OURS} AND pid <> pg_backend_pid()") == [(True,)]
+    assert sessions(url, "pg_terminate_backend(pid, 60000)") == [(True,)]
 
 
 def commit_and_close(url, name="m"):

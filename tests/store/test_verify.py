@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 import pytest
 import sqlalchemy as sa
 
-from pgmstore import InvalidModelError, InvalidQueryError, Store
+from pgmstore import InvalidModelError, InvalidQueryError, NotFoundError, Store
 from pgmstore.database.history.verification import verify
 from pgmstore.database.schema import whole_schema
 from tests.edits import revised
@@ -171,6 +171,12 @@ def test_a_model_that_was_altered_is_never_loaded(history, database_url, stateme
     tamper(database_url, statement)
     with Store(database_url) as store, pytest.raises(InvalidModelError, match="student@1 no longer match"):
         store.load("student@1")
+
+
+def test_an_older_version_never_stands_in_for_a_newest_that_lost_its_row(history, database_url):
+    tamper(database_url, f"DELETE FROM pgm_versions WHERE {STUDENT} AND number = {history.resolve('student').number}")
+    with Store(database_url) as store, pytest.raises(NotFoundError, match="missing from its model's history"):
+        store.load("student")
 
 
 def test_triggers_refuse_to_change_history(history, database_url):

@@ -9,7 +9,7 @@ from typing import Final
 
 from pgmstore.database.connection import Database
 from pgmstore.database.history.references import Reference, checked_time, find_number, not_found
-from pgmstore.database.history.versions import Commit, Version, damaged, read_commits, read_network
+from pgmstore.database.history.versions import Commit, Version, damaged, read_commits, read_network, read_newest
 from pgmstore.database.statements import Reader
 from pgmstore.model.network import Network
 
@@ -69,14 +69,23 @@ class Catalog:
         if as_of is None and isinstance(text, str) and (known := self._commits.get(text)):
             return known
         reference, as_of = Reference.parse(text), checked_time(as_of)
-        number = find_number(self.database, reference, as_of) if reference.number is None else reference.number
-        found = number and (self._commits.get(f"{reference.name}@{number}") or self._read(reference.name, number))
+        found = self._look_up(reference, as_of)
         if not found or (as_of and found[1].time > as_of):
             raise not_found(self.database, reference, as_of)
         return found
 
-    def _read(self, name: str, number: int) -> tuple[Commit, Version] | None:
-        for commit in read_commits(self.database, name, number, number):
+    def _look_up(self, reference: Reference, as_of: datetime | None) -> tuple[Commit, Version] | None:
+        name = reference.name
+        if not self._commits and as_of is None and reference == Reference(name):  # a new Store saves a query
+            return self._keep_checked(read_newest(self.database, name))
+        number = find_number(self.database, reference, as_of) if reference.number is None else reference.number
+        if not number:
+            return None
+        known = self._commits.get(f"{name}@{number}")
+        return known or self._keep_checked(read_commits(self.database, name, number, number))
+
+    def _keep_checked(self, one_or_none: list[Commit]) -> tuple[Commit, Version] | None:
+        for commit in one_or_none:
             if commit.entry.computed_hash(commit.fields) != commit.entry.hash:
                 raise damaged(commit.version.ref)
             return self._keep_commit(commit)

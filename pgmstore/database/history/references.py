@@ -25,7 +25,8 @@ _MOVES: Final = (
 )
 _ONE: Final = sa.literal_column("1", sa.Integer)  # as a parameter, it would make PostgreSQL plan each run anew
 
-_NEWEST: Final = Prepared(_COMMITS.limit(_ONE))
+NEWEST_NUMBER: Final = _COMMITS.limit(_ONE)
+_NEWEST: Final = Prepared(NEWEST_NUMBER)
 _NEWEST_AS_OF: Final = Prepared(_COMMITS.where(_BY_THEN).limit(_ONE))
 _ALIAS: Final = Prepared(_MOVES.limit(_ONE))
 _ALIAS_AS_OF: Final = Prepared(_MOVES.where(_BY_THEN).limit(_ONE))

@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from pgmstore.database.history import content
 from pgmstore.database.history.chain import Entry, entries, models
 from pgmstore.database.history.members import version_tables, version_variables
+from pgmstore.database.history.references import NEWEST_NUMBER
 from pgmstore.database.schema import metadata
 from pgmstore.database.statements import Prepared, Reader
 from pgmstore.errors import InvalidModelError
@@ -115,6 +116,7 @@ COMMITS: Final = ALL_COMMITS.where(entries.c.model == sa.bindparam("model"))
 _BETWEEN: Final = Prepared(
     COMMITS.where(entries.c.version.between(sa.bindparam("first"), sa.bindparam("last"))).order_by(entries.c.version)
 )
+_NEWEST: Final = Prepared(COMMITS.where(entries.c.version == NEWEST_NUMBER.correlate(None).scalar_subquery()))
 
 
 def changes_digest(variables: Mapping[int, str | None], tables: Mapping[int, str | None]) -> str:
@@ -139,6 +141,11 @@ def insert_version(
 def read_commits(reader: Reader, model: str, first: int, last: int) -> list[Commit]:
     """A range of versions, oldest first."""
     return [Commit.from_row(row) for row in reader.fetch(_BETWEEN, model=model, first=first, last=last)]
+
+
+def read_newest(reader: Reader, model: str) -> list[Commit]:
+    """The newest version. Never an older one, even if the newest has lost its row."""
+    return [Commit.from_row(row) for row in reader.fetch(_NEWEST, model=model)]
 
 
 def build_network(kind: str, variables: Variables, tables: Sequence[Any], annotations: Annotations) -> Network:
