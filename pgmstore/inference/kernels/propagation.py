@@ -43,16 +43,15 @@ def observe(network: PackedNetwork, question: Question, observed: Ints, arena: I
 def propagate(network: PackedNetwork, factors: Ints, domains: Domains, arena: Ints) -> bool:
     """Rule out the states that have only zeros in one of the factors, until nothing changes. False if all must go."""
     allowed, remaining = domains
-    live, stack, height = new_rows(arena, 1, network.longest_mask, np.uint64)[0], new_ints(arena, len(factors)), 0
+    live, queue = new_rows(arena, 1, network.longest_mask, np.uint64)[0], new_ints(arena, len(factors) + 1)
     resting = new_flags(arena, len(network.mask_starts) - 1)  # those to look at again if one of their variables changes
     resting[:] = False
+    front = back = 0  # the queue is a ring
     for factor in factors:
-        if factor < len(resting) and network.mask_starts[factor] < network.mask_starts[factor + 1]:
-            stack[height] = factor
-            height += 1
-    while height:
-        height -= 1
-        factor = stack[height]
+        queue[back] = factor
+        back += factor < len(resting) and network.mask_starts[factor] < network.mask_starts[factor + 1]
+    while front != back:
+        factor, front = queue[front], front + 1 if front < len(factors) else 0
         masks = network.masks[network.mask_starts[factor] : network.mask_starts[factor + 1]]
         words = _live_cells(network, factor, masks, domains, live)
         for variable in scope_of(network, factor):
@@ -68,8 +67,8 @@ def propagate(network: PackedNetwork, factors: Ints, domains: Domains, arena: In
                 return False
             for other in holders_of(network, variable):
                 if resting[other]:
-                    resting[other], stack[height] = False, other
-                    height += 1
+                    resting[other], queue[back] = False, other
+                    back = back + 1 if back < len(factors) else 0
         resting[factor] = True
     empty = False
     for count in remaining:
