@@ -1,14 +1,18 @@
 """Bucket elimination in NumPy, on the logs of the weights, where nothing underflows or overflows."""
 
+import copy
 import math
-from collections.abc import Collection, Iterator, Sequence
+from collections import Counter
+from collections.abc import Collection, Container, Iterator, Sequence
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
 from pgmstore.inference.budget import Budget, Estimate
-from pgmstore.inference.ordering import elimination_tree, hypergraph_of
-from pgmstore.inference.search import search_order
+from pgmstore.inference.kernels.spans import Ints
+from pgmstore.inference.ordering import elimination_tree, hypergraph_of, without
+from pgmstore.inference.search import polish_order, search_order
 from pgmstore.model.evidence import Evidence
 from pgmstore.model.factor import Factor
 from pgmstore.model.table import Floats
@@ -33,7 +37,7 @@ class Buckets:
     """Some factors under evidence, and an order for the variables that are still free.
 
     The variables in `last` come after all others. `fixed` has the state position of each variable that is
-    observed or has one state.
+    observed or has one state. Once there are `cuts`, only the `pieces` can be eliminated.
     """
 
     def __init__(
@@ -50,22 +54,39 @@ class Buckets:
         self.fixed = {name: 0 for name, states in known.items() if len(states) == 1}
         self.fixed |= {name: known[name].index(state) for name, state in evidence.hard.items()}
 
-        free = list(dict.fromkeys(name for f in self.factors for name in f.scope if name not in self.fixed))
-        number = {name: place for place, name in enumerate(free)}
-        sizes = [len(known[name]) for name in free]
-        scopes = [[number[name] for name in factor.scope if name in number] for factor in self.factors]
-        graph = hypergraph_of(sizes, scopes, [number[name] for name in last if name in number])
-        if order is None:
-            numbers = search_order(graph, SECONDS_PER_CELL, budget)
-        else:
-            numbers = np.array([number[name] for name in order if name in number], np.int64)
-        tree = elimination_tree(graph, numbers)
-        self.order = [free[variable] for variable in tree.order]
-        cliques = [min(tree.clique_size(variable, sizes), 2**900) for variable in tree.order]
-        self.estimate = Estimate(
-            memory=8 * (sum(cliques) + 4 * max(cliques, default=0) + sum(f.cells.size for f in self.factors)),
-            seconds=SECONDS_PER_CELL * sum(cliques) + SECONDS_PER_BUCKET * len(self.factors),
+        free = self._free = list(
+            dict.fromkeys(name for f in self.factors for name in f.scope if name not in self.fixed)
         )
+        number = {name: place for place, name in enumerate(free)}
+        scopes = [[number[name] for name in factor.scope if name in number] for factor in self.factors]
+        last_numbers = [number[name] for name in last if name in number]
+        self._graph = hypergraph_of(known.select(free).sizes, scopes, last_numbers)
+        self.cuts: list[str] = []
+        if order is None:
+            self._adopt(search_order(self._graph, SECONDS_PER_CELL, budget))
+        else:
+            self._adopt(np.array([number[name] for name in order if name in number], np.int64))
+
+    def cut_to(self, memory: int, cuttable: Container[str]) -> None:
+        """Cut the variable that is in the most cells, again and again, until a piece fits or all take too long."""
+        while self.estimate.memory > memory and self.estimate.seconds <= self.budget.seconds:
+            cells = Counter[int]()
+            for variable, size in zip(self._tree.order, self._cliques, strict=True):
+                cells.update(dict.fromkeys([variable, *self._tree.separators[variable]], size))
+            left = [each for each, name in enumerate(self._free) if name in cuttable and name not in self.cuts]
+            if not left:
+                return
+            chosen = max(left, key=cells.__getitem__)
+            self.cuts.append(self._free[chosen])
+            self._graph = without(self._graph, chosen)
+            self._adopt(polish_order(self._graph, np.array(self._tree.order), self.estimate.seconds / 100, self.budget))
+
+    def pieces(self) -> Iterator["Buckets"]:
+        """The same problem for each combination of the states of `cuts`."""
+        for states in product(*map(range, self.variables.select(self.cuts).sizes)):
+            piece = copy.copy(self)
+            piece.fixed = self.fixed | dict(zip(self.cuts, states, strict=True))
+            yield piece
 
     def eliminate(self, maximised: Collection[str] = ()) -> tuple[float, list[LogTable]]:
         """The log of the total weight, and for each variable its log probability given those after it.
@@ -96,6 +117,18 @@ class Buckets:
             np.copyto(logs, -math.log(len(logs)), where=~possible)
             conditionals.append(LogTable(names, logs))
         return math.fsum(float(table.logs) for table in buckets[-1]), conditionals
+
+    def _adopt(self, order: Ints) -> None:
+        """Take an order, and price all the pieces with it."""
+        tree, sizes = elimination_tree(self._graph, order), self._graph.sizes.tolist()
+        cliques = [min(tree.clique_size(variable, sizes), 2**900) for variable in tree.order]
+        self._tree, self._cliques = tree, cliques
+        self.order = [self._free[variable] for variable in tree.order if self._free[variable] not in self.cuts]
+        seconds = SECONDS_PER_CELL * sum(cliques) + SECONDS_PER_BUCKET * len(self.factors)
+        self.estimate = Estimate(
+            memory=8 * (sum(cliques) + 4 * max(cliques, default=0) + sum(f.cells.size for f in self.factors)),
+            seconds=seconds * math.prod(self.variables.select(self.cuts).sizes),
+        )
 
     def _log_table(self, factor: Factor, rank: dict[str, int]) -> LogTable:
         free = sorted((name for name in factor.scope if name in rank), key=rank.__getitem__)

@@ -1,13 +1,15 @@
 """The plain NumPy engine. It works in logs, so the default engine also turns to it when doubles are too narrow."""
 
 import math
+from collections.abc import Sequence
+from functools import reduce
 
 import numpy as np
 
 from pgmstore.inference.buckets import Buckets, LogTable, clique_posteriors
 from pgmstore.inference.budget import Budget, Estimate
 from pgmstore.inference.engine import Task, relevant_factors
-from pgmstore.inference.exact import ExactEngine, Solution
+from pgmstore.inference.exact import ExactEngine, Solution, combine
 from pgmstore.model.evidence import Evidence
 from pgmstore.model.factor import Factor, factor_product
 from pgmstore.model.table import Floats
@@ -17,25 +19,33 @@ class VariableElimination(ExactEngine):
     """Exact variable elimination, a bucket at a time."""
 
     def solve(self, task: Task, targets: tuple[str, ...], evidence: Evidence, budget: Budget) -> Solution:
-        buckets = self._buckets(task, targets, evidence, budget)
-        maximised = set(targets or self.model.variables) if task is Task.MAP else set()
-        log_weight, conditionals = buckets.eliminate(maximised)
-        if task is Task.WEIGHT or log_weight == -math.inf:
-            return Solution(log_weight, np.zeros(1))
-        if task is Task.MARGINALS:
-            return Solution(log_weight, _marginals(buckets, conditionals, targets))
-        if task is Task.JOINT:
-            return Solution(log_weight, _joint(buckets, conditionals, targets))
-        return Solution(log_weight, _best_states(buckets, conditionals, maximised))
+        solutions = (
+            _solve_piece(task, targets, each) for each in self._buckets(task, targets, evidence, budget).pieces()
+        )
+        return reduce(lambda *both: combine(task, both), solutions)
 
     def estimate_solving(self, task: Task, targets: tuple[str, ...], evidence: Evidence, budget: Budget) -> Estimate:
         return self._buckets(task, targets, evidence, budget).estimate
 
     def _buckets(self, task: Task, targets: tuple[str, ...], evidence: Evidence, budget: Budget) -> Buckets:
-        if task is not Task.WEIGHT and not targets:
-            return Buckets(self.factors, evidence, budget)
-        factors = relevant_factors(self.model, self.factors, {*targets, *evidence.names, *evidence.soft})
-        return Buckets(factors, evidence, budget, last=() if task is Task.MARGINALS else targets)
+        factors: Sequence[Factor] = self.factors
+        if task is Task.WEIGHT or targets:
+            factors = relevant_factors(self.model, self.factors, {*targets, *evidence.names, *evidence.soft})
+        buckets = Buckets(factors, evidence, budget, last=() if task is Task.MARGINALS else targets)
+        buckets.cut_to(budget.memory, set(targets) if task is Task.MAP and targets else self.model.variables)
+        return buckets
+
+
+def _solve_piece(task: Task, targets: tuple[str, ...], buckets: Buckets) -> Solution:
+    maximised = set(targets or buckets.variables) if task is Task.MAP else set()
+    log_weight, conditionals = buckets.eliminate(maximised)
+    if task is Task.WEIGHT or log_weight == -math.inf:
+        return Solution(log_weight, np.zeros(1))
+    if task is Task.MARGINALS:
+        return Solution(log_weight, _marginals(buckets, conditionals, targets))
+    if task is Task.JOINT:
+        return Solution(log_weight, _joint(buckets, conditionals, targets))
+    return Solution(log_weight, _best_states(buckets, conditionals, maximised))
 
 
 def _marginals(buckets: Buckets, conditionals: list[LogTable], targets: tuple[str, ...]) -> Floats:

@@ -1,5 +1,6 @@
 """Noticing what a model is asked again and again, and keeping tapes for that."""
 
+import weakref
 from collections.abc import Hashable
 from typing import Final
 
@@ -22,7 +23,10 @@ TRIALS: Final = frozenset({12, 200, 3000})
 GENERAL_TRIAL: Final = 16
 """After how many queries without targets a tape for any evidence is tried, which wins only on small models."""
 MAX_PATTERNS: Final = 256
-MAX_TAPE_BYTES: Final = 2**26
+MAX_TAPE_BYTES: Final = 2**28
+"""For all the models of a process together."""
+
+_KEEPERS: Final = weakref.WeakValueDictionary[int, "Habits"]()
 
 
 class Habits:
@@ -31,6 +35,7 @@ class Habits:
     def __init__(self, variables: Variables, network: PackedNetwork) -> None:
         self.variables, self.network = variables, network
         self.tapes: dict[Hashable, Tape | None] = {}
+        self.bytes = 0
         self._times: dict[Pattern, int] = {}
         self._prices: dict[Task, list[float]] = {}
         self._owners, self._blanks = network.owners.tolist(), np.full(len(variables), -1, np.int64)
@@ -69,11 +74,18 @@ class Habits:
 
     def keep(self, key: Hashable, tape: Tape | None) -> None:
         """Remember a tape, or that there is none worth having."""
-        held = sum(kept.bytes for kept in [tape, *self.tapes.values()] if kept)
-        if len(self.tapes) >= MAX_PATTERNS or held > MAX_TAPE_BYTES:
-            for remembered in (self.tapes, self._times, self._prices):
-                remembered.clear()
+        _KEEPERS[id(self)] = self
+        keepers = [keeper for reference in _KEEPERS.valuerefs() if (keeper := reference())]  # safe beside other threads
+        if sum(keeper.bytes for keeper in keepers) + (tape.bytes if tape else 0) > MAX_TAPE_BYTES:
+            for keeper in keepers:
+                keeper._forget()
+        elif len(self.tapes) >= MAX_PATTERNS:
+            self._forget()
         self.tapes[key] = tape
+        self.bytes = sum(kept.bytes for kept in list(self.tapes.values()) if kept)
+
+    def _forget(self) -> None:
+        self.tapes, self.bytes, self._times, self._prices = {}, 0, {}, {}
 
     def _record(
         self, key: Hashable, pattern: Pattern, optional: bool, seconds: float, times: int, budget: Budget

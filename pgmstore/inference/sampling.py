@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +20,9 @@ from pgmstore.model.variables import Variables
 Draws = dict[str, NDArray[np.unsignedinteger]]
 """For each variable, the position of its state in each row."""
 
+PIECE_MEMORY: Final = 2**31
+"""A larger elimination is cut into pieces. This does not follow the budget, since a seed's draws must not."""
+
 
 class Sampler:
     """Variables that the evidence depends on are eliminated, then drawn in reverse. The rest follow their CPDs."""
@@ -27,20 +31,38 @@ class Sampler:
         self.model, self.budget = model, budget
         factors = relevant_factors(model, covering_factors(model), {*evidence.hard, *evidence.soft})
         self.buckets = Buckets(factors, evidence, budget)
+        self.buckets.cut_to(PIECE_MEMORY, model.variables)
 
     def estimate(self, rows: int) -> Estimate:
         """The memory includes the table of state names that the draws become."""
         cells, own = rows * len(self.model.variables), self.buckets.estimate
-        return Estimate(own.memory + 16 * cells + 48 * rows, own.seconds + 4e-8 * cells)
+        return Estimate(
+            own.memory + 16 * cells + 48 * rows, own.seconds * (2 if self.buckets.cuts else 1) + 4e-8 * cells
+        )
 
     def draw(self, rows: int, seed: int) -> Draws:
         """The same seed gives the same draws."""
         self.budget.admit(self.estimate(rows), "Ask for fewer rows, or raise the memory or time limit.")
-        log_weight, conditionals = self.buckets.eliminate()
+        random, pieces = np.random.default_rng(seed), list(self.buckets.pieces())
+        if len(pieces) == 1:
+            return self._draw_from(pieces[0], rows, random)
+        log_weights = np.array([piece.eliminate()[0] for piece in pieces])
+        if log_weights.max() == -math.inf:
+            raise ImpossibleEvidenceError
+        chosen = pick(np.exp(log_weights - log_weights.max())[:, None], np.zeros(rows, np.intp), random)
+        draws: Draws = {name: np.empty(rows, np.uint32) for name in self.model.variables}
+        for number in np.unique(chosen):
+            places = np.flatnonzero(chosen == number)
+            for name, column in self._draw_from(pieces[number], len(places), random).items():
+                draws[name][places] = column
+        return draws
+
+    def _draw_from(self, piece: Buckets, rows: int, random: np.random.Generator) -> Draws:
+        log_weight, conditionals = piece.eliminate()
         if log_weight == -math.inf:
             raise ImpossibleEvidenceError
-        known, random = self.model.variables, np.random.default_rng(seed)
-        draws: Draws = {name: np.full(rows, place, np.uint32) for name, place in self.buckets.fixed.items()}
+        known = self.model.variables
+        draws: Draws = {name: np.full(rows, place, np.uint32) for name, place in piece.fixed.items()}
 
         def draw_child(family: Sequence[str], table: Floats) -> None:
             self.budget.check()

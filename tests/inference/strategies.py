@@ -52,4 +52,15 @@ class TapedForAnyEvidence(CompiledEngine):
         return super().solve(task, targets, evidence, budget)
 
 
-EXACT_ENGINES = [CompiledEngine, VariableElimination, Searched, Conditioned, Taped, TapedForAnyEvidence]
+class LogsInPieces(VariableElimination):
+    """Two small variables are cut, if they are free."""
+
+    def _buckets(self, task, targets, evidence, budget):
+        buckets = super()._buckets(task, targets, evidence, budget)
+        known = self.model.variables
+        cuttable = targets if task is Task.MAP and targets else known
+        buckets.cut_to(0, [name for name in cuttable if len(known[name]) < 10][:2])
+        return buckets
+
+
+EXACT_ENGINES = [CompiledEngine, VariableElimination, LogsInPieces, Searched, Conditioned, Taped, TapedForAnyEvidence]

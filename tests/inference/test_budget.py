@@ -10,10 +10,12 @@ from pgmstore import (
     MAP,
     BayesianNetwork,
     Convert,
+    Factor,
     InvalidQueryError,
     JobCancelledError,
     Joint,
     Marginals,
+    MarkovNetwork,
     PartitionFunction,
     Probability,
     Sample,
@@ -22,8 +24,10 @@ from pgmstore import (
     estimate,
     run,
 )
-from pgmstore.inference import sharing
+from pgmstore.inference import habits, sampling, sharing
 from pgmstore.inference.budget import Budget
+from pgmstore.inference.compiled import CompiledEngine
+from pgmstore.inference.engine import Task
 from pgmstore.operations import decode_operation, encode_operation
 from tests.models import binary, grid, student
 from tests.workers import Worker
@@ -80,6 +84,39 @@ def test_conditioning_allocates_no_more_than_the_budget():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert memory / 8 < peak <= memory
+
+
+def test_a_query_that_needs_logs_is_cut_to_fit_too():
+    extremes = [Factor({"x5_5": 2, "x5_6": 2}, cells) for cells in ([1, 1e-200, 1, 1], [1e-200, 1, 1e-200, 1e-200]) * 3]
+    model, memory = MarkovNetwork([*grid(13).factors, *extremes]), 2**21
+    assert estimate(model, Marginals(engine="elimination")).memory > 2 * memory
+    expected = flat(run(model, Marginals(engine="elimination")))
+    for engine in (None, "elimination"):
+        assert flat(run(model, Marginals(engine=engine), memory=memory)) == pytest.approx(expected, abs=1e-10)
+
+
+def test_samples_are_drawn_piece_by_piece_when_the_whole_does_not_fit(monkeypatch):
+    model, evidence = grid(9), {"x4_4": 1}
+    whole = estimate(model, Sample(0, evidence=evidence)).memory
+    monkeypatch.setattr(sampling, "PIECE_MEMORY", whole // 2)
+    assert estimate(model, Sample(0, evidence=evidence)).memory <= whole // 2
+    drawn = run(model, Sample(40_000, evidence=evidence))
+    for name, marginal in run(model, Marginals(evidence=evidence)).items():
+        assert drawn.positions[name][:20_000].mean() == pytest.approx(marginal["1"], abs=0.015)
+    assert drawn == run(model, Sample(40_000, evidence=evidence), memory=2**27, time_limit=30)
+
+
+def test_tapes_are_bounded_over_all_models(monkeypatch):
+    def taped_model(seed):
+        model = grid(3, seed)
+        model.derived(CompiledEngine).habits.record((Task.MARGINALS, (), ("x0_0",)), 0.01, 100, Budget())
+        return model
+
+    bound = 3 * taped_model(0).derived(CompiledEngine).habits.bytes
+    monkeypatch.setattr(habits, "MAX_TAPE_BYTES", bound)
+    models = [taped_model(seed) for seed in range(8)]
+    tapes = [tape for model in models for tape in model.derived(CompiledEngine).habits.tapes.values()]
+    assert 0 < sum(tape.bytes for tape in tapes) <= bound
 
 
 def test_unobserved_findings_of_a_diagnosis_network_are_not_joined():
