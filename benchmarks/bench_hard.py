@@ -6,12 +6,14 @@ It takes a quarter of an hour, most of it waiting for pyAgrum. `H1_PROBLEMS` may
 import gzip
 import json
 import math
-import multiprocessing
 import os
 import resource
 import time
 
+import pyagrum
+
 from benchmarks.figures import Figure, mean_and_worst
+from benchmarks.peers import Agrum, in_a_process
 from pgmstore import Marginals, PartitionFunction, TooExpensiveError, read, run
 from pgmstore.formats import read_evidence
 from tests.data import data_path
@@ -26,7 +28,7 @@ def problem(name):
     return model, read_evidence(data_path(f"uai2014/{name}.uai.evid"), model)
 
 
-def ours(name, published, reply):
+def ours(name, published):
     run(grid(6), Marginals())
     model, evidence = problem(name)
     limits = {"memory": MEMORY - 2**29, "time_limit": SECONDS}
@@ -34,7 +36,7 @@ def ours(name, published, reply):
     try:
         marginals = run(model, Marginals(evidence=evidence), **limits)
     except TooExpensiveError:
-        return
+        return None
     seconds = time.perf_counter() - start
     memory = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     error, variable, state = max(
@@ -53,14 +55,10 @@ def ours(name, published, reply):
             f"{marginals[variable][state]:.9f}, by a ratio of weights {ratio:.9f}, "
             f"published {published['marginals'][int(variable)][int(state)]}"
         )
-    reply.send((seconds, memory, agrees, remark))
+    return seconds, memory, agrees, remark
 
 
-def theirs(name, published, reply):
-    import pyagrum
-
-    from benchmarks.peers import Agrum
-
+def theirs(name):
     Agrum(grid(6), pyagrum.ShaferShenoyMRFInference).marginals({})
     model, evidence = problem(name)
     resource.setrlimit(resource.RLIMIT_DATA, (MEMORY, MEMORY))
@@ -69,24 +67,8 @@ def theirs(name, published, reply):
     try:
         peer.marginals(evidence)
     except Exception:  # running out of memory arrives as a plain Exception
-        return
-    reply.send((time.perf_counter() - start,))
-
-
-def in_a_process(target, name, published, seconds):
-    """What the target sends, or None if it gives up, dies or takes too long."""
-    context = multiprocessing.get_context("spawn")
-    receiver, sender = context.Pipe(duplex=False)
-    process = context.Process(target=target, args=(name, published, sender))
-    process.start()
-    sender.close()
-    try:
-        reply = receiver.recv() if receiver.poll(seconds) else None
-    except EOFError:
-        reply = None
-    process.kill()
-    process.join()
-    return reply if reply and reply[0] <= SECONDS else None
+        return None
+    return time.perf_counter() - start
 
 
 def h1(seed):
@@ -95,16 +77,16 @@ def h1(seed):
         answers = {name: answers[name] for name in chosen.split()}
     solved, wrong, ratios, peak = 0, 0, {}, 0
     for name, published in answers.items():
-        mine = in_a_process(ours, name, published, 3 * SECONDS)
-        peer = in_a_process(theirs, name, published, SECONDS + 5)
+        mine = in_a_process(3 * SECONDS, ours, name, published)
+        peer = in_a_process(SECONDS + 5, theirs, name)
         line = f"  {name:<20}not solved"
-        if mine and mine[1] <= MEMORY:
+        if mine and mine[0] <= SECONDS and mine[1] <= MEMORY:
             seconds, memory, agrees, remark = mine
             solved, wrong, peak = solved + 1, wrong + (not agrees), max(peak, memory)
             line = f"  {name:<20}{seconds:7.3f} s {memory / 1e9:5.2f} GB, {remark}"
-        if peer:
-            ratios[name] = peer[0] / (mine[0] if mine else SECONDS)
-            line += f"; pyAgrum {peer[0]:.2f} s, {ratios[name]:.1f}×"
+        if peer and peer <= SECONDS:
+            ratios[name] = peer / (mine[0] if mine else SECONDS)
+            line += f"; pyAgrum {peer:.2f} s, {ratios[name]:.1f}×"
         print(line, flush=True)
     yield Figure("H1", f"UAI 2014 problems solved, of {len(answers)}", solved, at_least=len(answers) - 5, unit="")
     yield Figure("H1", "solved problems that differ from the published answer", wrong, at_most=0, unit="")

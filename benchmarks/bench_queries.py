@@ -7,13 +7,15 @@ from functools import cache
 import numpy as np
 
 from benchmarks.figures import LARGE_NETWORKS, mean_and_worst
-from benchmarks.peers import ENGINES, Agrum, draw_evidence, mpe_engine, time_each
+from benchmarks.peers import ENGINES, Agrum, draw_evidence, in_a_process, mpe_engine, time_each
 from pgmstore import MAP, Marginals, Probability, read, run
 from tests.data import network_path
 
 QUERIES = 300
 WARM_UP = 20
 SECONDS = 1.0
+PATIENCE = 45
+"""With little evidence, pyAgrum can take many minutes for one query."""
 
 
 @cache
@@ -89,12 +91,19 @@ def q1(seed):
     yield from mean_and_worst("Q1", "all posteriors, 20% observed", all_posteriors(published(), seed, 0.2), 40, 8)
 
 
+def on_one_network(name, seed, share):
+    return all_posteriors({name: network(name)}, seed, share)
+
+
 def q1_other_shares(seed):
     for share in (0.05, 0.5):
-        print(f"Q1, {share:.0%} observed")
-        yield from mean_and_worst(
-            "Q1", f"all posteriors, {share:.0%} observed", all_posteriors(published(), seed, share)
-        )
+        print(f"Q1, {share:.0%} observed", flush=True)
+        ratios = {}
+        for name in LARGE_NETWORKS:
+            ratios |= in_a_process(PATIENCE, on_one_network, name, seed, share) or {}
+            if name not in ratios:
+                print(f"  {name:<14}left out: not done in {PATIENCE} s", flush=True)
+        yield from mean_and_worst("Q1", f"all posteriors, {share:.0%} observed", ratios)
 
 
 def q2(seed):

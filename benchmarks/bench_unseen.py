@@ -11,9 +11,11 @@ from benchmarks.bench_queries import all_posteriors, published
 from benchmarks.figures import Figure, mean_and_worst
 from benchmarks.generated import generated_models
 from benchmarks.peers import draw_evidence
-from pgmstore import Marginals, TooExpensiveError, estimate, run
+from pgmstore import MAP, Marginals, TooExpensiveError, estimate, run
+from pgmstore.inference.kernels.compilation import arenas
 from pgmstore.inference.solving import scratch
 
+UNTOUCHED = -(2**62)
 HARD = [
     "Alchemy_11",
     "CSP_11",
@@ -36,30 +38,40 @@ def some_evidence(model, seed, share):
 
 
 def measured(model, operation):
-    """The seconds, and the bytes that are allocated or are written in the workspace that quick plans reuse."""
+    """The seconds, and the bytes that are allocated or are written in the workspace and the arena that are reused."""
     run(model, operation)
     start = time.perf_counter()
     run(model, operation)
     seconds = time.perf_counter() - start
-    scratch.means.workspace[:] = np.nan
+    reused = [scratch.means.workspace.view(np.int64), arenas.arena]
+    for words in reused:
+        words[:] = UNTOUCHED
     tracemalloc.start()
     run(model, operation)
     allocated = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    return seconds, allocated + 8 * np.count_nonzero(~np.isnan(scratch.means.workspace))
+    return seconds, allocated + 8 * sum(np.count_nonzero(words != UNTOUCHED) for words in reused)
 
 
 def estimates(seed):
     print("Estimates")
-    problems = {name: (model, some_evidence(model, seed, 0.05)) for name, model in published().items()}
-    problems |= {name: problem(name) for name in HARD}
+    problems = {}
+    for name, model in published().items():
+        evidence = some_evidence(model, seed, 0.05)
+        target = str(np.random.default_rng(seed).choice(list(model.variables)))
+        problems[name] = model, Marginals(evidence=evidence)
+        problems[f"{name}, one target"] = model, Marginals([target], evidence)
+        problems[f"{name}, MPE"] = model, MAP(evidence=evidence)
+    for name in HARD:
+        model, evidence = problem(name)
+        problems[name] = model, Marginals(evidence=evidence)
     time_errors, memory_errors = {}, {}
-    for name, (model, evidence) in problems.items():
-        expected = estimate(model, Marginals(evidence=evidence))
-        seconds, memory = measured(model, Marginals(evidence=evidence))
+    for name, (model, operation) in problems.items():
+        expected = estimate(model, operation)
+        seconds, memory = measured(model, operation)
         time_errors[name] = max(seconds / expected.seconds, expected.seconds / seconds)
         memory_errors[name] = max(memory / expected.memory, expected.memory / memory)
-        print(f"  {name:<20}{expected}; took {memory:,} bytes and {seconds:.3g} s", flush=True)
+        print(f"  {name:<24}{expected}; took {memory:,} bytes and {seconds:.3g} s", flush=True)
     for what, errors, bound in (("time", time_errors, 5), ("peak memory", memory_errors, 2)):
         worst = max(errors, key=errors.get)
         yield Figure("EST", f"estimate of {what}, off by: worst ({worst})", errors[worst], at_most=bound)

@@ -1,6 +1,7 @@
 """The baseline, pyAgrum, given its best chance; and evidence drawn from a network."""
 
 import math
+import multiprocessing
 import time
 
 import numpy as np
@@ -100,6 +101,32 @@ class Agrum:
     def mpe(self, evidence):
         self._observe(evidence)
         return self.engine.mpe()
+
+
+def in_a_process(seconds, function, *arguments):
+    """What the function returns in a new process, or None if it dies or takes too long. pyAgrum cannot be stopped."""
+    context = multiprocessing.get_context("spawn")
+    receiver, sender = context.Pipe(duplex=False)
+    process = context.Process(target=_reply, args=(sender, function, arguments))
+    process.start()
+    sender.close()
+    try:
+        result, error = receiver.recv() if receiver.poll(seconds) else (None, None)
+    except EOFError:
+        return None
+    finally:
+        process.kill()
+        process.join()
+    if error:
+        raise error
+    return result
+
+
+def _reply(sender, function, arguments):
+    try:
+        sender.send((function(*arguments), None))
+    except AssertionError as error:  # a wrong answer must not pass for a slow one
+        sender.send((None, error))
 
 
 def time_each(answer, questions, seconds):

@@ -13,7 +13,7 @@ from pgmstore.inference.elimination import VariableElimination
 from pgmstore.inference.engine import Task
 from pgmstore.inference.exact import ExactEngine, Solution, join_groups
 from pgmstore.inference.habits import Habits
-from pgmstore.inference.kernels.answering import CELLS, LOG_WEIGHT, SECONDS, answer_rows
+from pgmstore.inference.kernels.answering import CELLS, LOG_WEIGHT, SECONDS, TABLES, TRAILER, answer_rows
 from pgmstore.inference.kernels.compilation import ArenaFullError, arenas, unchecked
 from pgmstore.inference.kernels.network import Question
 from pgmstore.inference.kernels.spans import Floats, Ints, Words
@@ -40,6 +40,7 @@ from pgmstore.model.evidence import Evidence
 from pgmstore.model.network import Network
 
 SECONDS_PER_CALL: Final = 1e-5
+BYTES_PER_TABLE: Final = 280
 
 # A tape adds in another order, which could break a tie between assignments otherwise than the plan does.
 _TAPED: Final = frozenset({Task.WEIGHT, Task.MARGINALS})
@@ -68,7 +69,7 @@ class CompiledEngine(ExactEngine):
             return replayed
 
         question, width = self._pose(task, targets, evidence) if evidence.soft else self._question(task, targets)
-        observed, answers = slot_row(evidence.slots), np.empty((1, width + 3))
+        observed, answers = slot_row(evidence.slots), np.empty((1, width + TRAILER))
         try:
             log_weight = self._answer_rows(self.network, question, scratch.means, observed, answers, arenas.arena)
         except ArenaFullError:
@@ -100,8 +101,9 @@ class CompiledEngine(ExactEngine):
         """The cost of the greedy plan, if that is what `solve` would run."""
         question, width = self._pose(task, targets, evidence)
         priced = price_rows(self.network, question, slot_row(evidence.slots))[0]
-        cells, planning = (int(priced[CELLS]) + width, 60_000 + 900 * len(self.factors))
-        estimate = Estimate(8 * cells + planning, SECONDS_PER_CALL + float(priced[SECONDS]))
+        planning = 2000 + 40 * len(self.model.variables) + BYTES_PER_TABLE * priced[TABLES]
+        memory = int(planning + 8 * (priced[CELLS] + width))
+        estimate = Estimate(memory, SECONDS_PER_CALL + float(priced[SECONDS]))
         is_quick = priced[SECONDS] <= QUICK_SECONDS and priced[CELLS] <= QUICK_CELLS
         return estimate if is_quick and estimate.memory <= budget.memory else None
 

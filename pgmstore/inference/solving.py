@@ -8,7 +8,7 @@ from typing import Final
 import numpy as np
 
 from pgmstore.inference.engine import Task
-from pgmstore.inference.kernels.answering import Means, answer_rows
+from pgmstore.inference.kernels.answering import TRAILER, Means, answer_rows
 from pgmstore.inference.kernels.network import JOINT, MAP, MARGINALS, PackedNetwork, Question
 from pgmstore.inference.kernels.pruning import Pruned, prune
 from pgmstore.inference.kernels.spans import Flags, Floats, Ints
@@ -68,14 +68,14 @@ def answer_width(network: PackedNetwork, question: Question) -> int:
 
 def answer(network: PackedNetwork, question: Question, means: Means, observed: Ints) -> Floats:
     """The rows that `answer_rows` fills."""
-    answers = np.zeros((len(observed), answer_width(network, question) + 3))
+    answers = np.zeros((len(observed), answer_width(network, question) + TRAILER))
     answer_rows(network, question, means, observed, answers)
     return answers
 
 
 def price_rows(network: PackedNetwork, question: Question, observed: Ints, order: Ints = NO_INTS) -> Floats:
-    """The last three columns of those rows, with no plan run."""
-    prices = np.zeros((len(observed), 3))
+    """The trailers of those rows, with no plan run."""
+    prices = np.zeros((len(observed), TRAILER))
     answer_rows(network, question, Means(-1.0, NO_FLOATS, NEVER, order), observed, prices)
     return prices
 

@@ -22,8 +22,9 @@ SECONDS_PER_CELL = 1.8e-9
 SECONDS_PER_PRODUCT = 0.3e-9
 BOTH_PASSES = 2.2
 
-# The last three columns of an answer.
-LOG_WEIGHT, SECONDS, CELLS = -3, -2, -1
+# The columns that follow the values in an answer.
+TRAILER = 4
+LOG_WEIGHT, SECONDS, CELLS, TABLES = range(-TRAILER, 0)
 
 
 class Means(NamedTuple):
@@ -44,8 +45,8 @@ def answer_rows(
     """Answer the question for each row of observed slots, into that row of `answers`.
 
     A row of `answers` starts with a probability for each slot (marginals), a state position for each variable (MAP)
-    or the cells of the joint. It ends with LOG_WEIGHT, and the plan's price in SECONDS and CELLS. The log weight,
-    which for MAP is the best assignment's, is +inf if the plan was not run, and NaN if doubles are too narrow.
+    or the cells of the joint. It ends with LOG_WEIGHT, and the plan's price in SECONDS, CELLS and TABLES. The log
+    weight, which for MAP is the best assignment's, is +inf if the plan was not run, and NaN if doubles are too narrow.
     Returns the last row's.
     """
     log_weight = 0.0
@@ -62,7 +63,7 @@ def answer_rows(
                 order = greedy_order(graph, graph.sizes, arena)
             plan = make_plan(graph, order, question.task == JOINT, arena)
             answer[end + SECONDS], answer[end + CELLS] = price(plan, question.task), plan.cells + plan.spare
-            log_weight = math.inf
+            answer[end + TABLES], log_weight = plan.tables, math.inf
             if answer[end + SECONDS] <= means.seconds and answer[end + CELLS] <= len(means.workspace):
                 log_weight = _run(network, question, pruned, plan, means, answer, arena)
         answer[end + LOG_WEIGHT] = log_weight
