@@ -1,7 +1,8 @@
 """What engines answer with."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, ItemsView, Iterator, Mapping, ValuesView
+from itertools import repeat
 from typing import Any
 
 import msgspec
@@ -39,15 +40,25 @@ class Posteriors(Tabular, Mapping[str, dict[str, float]]):
     def __reduce__(self) -> tuple[Any, ...]:
         return Posteriors, (dict(self), self.approximation)
 
+    def items(self) -> ItemsView[str, dict[str, float]]:
+        return self._read_all(ByName).items()
+
+    def values(self) -> ValuesView[dict[str, float]]:
+        return self._read_all(ByName).values()
+
     def to_dict(self) -> dict[str, dict[str, float]]:
         """Every posterior, as plain dictionaries."""
-        return {name: dict(marginal) for name, marginal in self.items()}
+        return self._read_all(dict)
 
     def rows(self) -> Iterator[Row]:
         yield ["variable", "state", "approximate probability" if self.approximation else "probability"]
         for name, marginal in self.items():
             for place, (state, probability) in enumerate(marginal.items()):
                 yield ["" if place else name, state, probability]
+
+    def _read_all(self, kind: Callable[[Any], dict[str, float]]) -> dict[str, dict[str, float]]:
+        """A subclass can do this in a fraction of the time that reading each by its name takes."""
+        return {name: kind(self[name]) for name in self}
 
     def _find(self, name: object) -> str:
         try:
@@ -78,6 +89,14 @@ class SlotPosteriors(Posteriors):
         numbers = msgspec.json.encode(self._probabilities.tolist())[1:-1].split(b",")
         return self._variables.json_template % tuple(numbers)
 
+    def _read_all(self, kind: Callable[[Any], dict[str, float]]) -> dict[str, dict[str, float]]:
+        if self._marginals is not self._variables:  # type: ignore[comparison-overlap]
+            return super()._read_all(kind)
+        pairs = map(
+            zip, self._variables.values(), repeat(iter(self._probabilities))
+        )  # each takes up where the last ended
+        return dict(zip(self._variables, map(kind, pairs), strict=True))
+
 
 class JsonPosteriors(Posteriors):
     """Posteriors that stay as the JSON that was stored until they are read."""
@@ -87,6 +106,10 @@ class JsonPosteriors(Posteriors):
     def __getitem__(self, name: str) -> dict[str, float]:
         text: Any = self._marginals[name if name in self._marginals else self._find(name)]
         return ByName(msgspec.json.decode(text))
+
+    def _read_all(self, kind: Callable[[Any], dict[str, float]]) -> dict[str, dict[str, float]]:
+        marginals = msgspec.json.decode(msgspec.json.encode(list(self._marginals.values())))
+        return dict(zip(self._marginals, map(kind, marginals), strict=True))
 
 
 class Explanation(Tabular, Mapping[str, str]):

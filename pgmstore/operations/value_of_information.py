@@ -1,7 +1,7 @@
 """What to observe next."""
 
-import math
 from collections.abc import Iterator, Mapping
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -63,11 +63,10 @@ class ValueOfInformation(Query[Advice], frozen=True, tag="value_of_information")
             raise InvalidQueryError("The value of information needs an exact engine.")
         prior = {state: p for state, p in posteriors[target].items() if p > 0}
         given = [engine.compute_marginals(candidates, _given(evidence, target, state), budget) for state in prior]
-        weights = np.array(list(prior.values()))
-        bits = {
-            name: _mutual_information(weights, np.array([list(marginals[name].values()) for marginals in given]))
-            for name in candidates
-        }
+        conditional = np.array([[*chain(*(each[name].values() for name in candidates))] for each in given])
+        by_state = _information(np.array(list(prior.values())), conditional)
+        owners = np.repeat(np.arange(len(candidates)), known.select(candidates).sizes)
+        bits = dict(zip(candidates, np.bincount(owners, by_state).clip(0).tolist(), strict=True))
         return Advice(sorted(bits.items(), key=lambda item: (-round(item[1], 12), known.positions[item[0]])))
 
     def dump(self, result: Advice) -> dict[str, Any]:
@@ -86,9 +85,9 @@ def _given(evidence: Evidence, name: str, state: str) -> Evidence:
     return Evidence(evidence.variables, {**evidence.findings(), name: state})
 
 
-def _mutual_information(prior: Floats, conditional: Floats) -> float:
-    """In bits. `conditional` has a row for each entry of `prior`."""
+def _information(prior: Floats, conditional: Floats) -> Floats:
+    """What each column's state adds to the mutual information, in bits. There is a row for each entry of `prior`."""
     joint = prior[:, None] * conditional
-    rows, columns = np.nonzero(joint)
-    surprise = np.log(conditional[rows, columns]) - np.log(joint.sum(axis=0)[columns])
-    return max(float(joint[rows, columns] @ surprise) / math.log(2), 0.0)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        surprise = np.log2(conditional) - np.log2(joint.sum(axis=0))
+        return np.where(joint > 0, joint * surprise, 0.0).sum(axis=0)  # type: ignore[no-any-return]

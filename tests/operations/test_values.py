@@ -103,3 +103,14 @@ def test_posteriors_are_written_as_json_whatever_the_names(engine):
     model = MarkovNetwork([Factor({'50% "sure"': ["%s", "a,b"], "é\\n": ["\\", "%"]}, [1, 2, 0, 5e-324])])
     result = run(model, Marginals(engine=engine))
     assert Marginals().dump_json(result) == msgspec.json.encode(Marginals().dump(result))
+
+
+@pytest.mark.parametrize("targets", [(), ("G",), ("S", "D")])
+def test_posteriors_read_the_same_all_at_once_as_one_by_one(targets):
+    operation = Marginals(targets, {"L": 1})
+    computed = run(student(), operation)
+    expected = [(name, computed[name]) for name in targets or student().variables]
+    for result in (computed, operation.load_json(operation.dump_json(computed))):
+        assert list(result.items()) == list(result.to_dict().items()) == expected
+        assert list(result.values()) == [marginal for _, marginal in expected]
+        assert all(marginal[f" {state} "] == p for marginal in result.values() for state, p in marginal.items())
