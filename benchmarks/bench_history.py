@@ -60,7 +60,8 @@ def loading(seed):
 
         def figures(what, load=load_in_new_store, url=url):
             ratios = {name: baseline[name] / best_time(load, url, name) for name in models}
-            return list(mean_and_worst("F2", what, ratios, mean=5, worst=0.5))
+            others = min(ratio for name, ratio in ratios.items() if name != "child")  # see `plain_file`
+            return [*mean_and_worst("F2", what, ratios, 5, 0.5), Figure("F2", f"{what}: worst but child", others)]
 
         yield from figures(f"Load, {database}, new Store and new connection", load_on_new_connection)
         if database == "PostgreSQL":

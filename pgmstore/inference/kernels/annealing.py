@@ -186,7 +186,7 @@ def _offer_swap(tree: Tree, child: int, tolerance: float, separator: Words) -> N
             _adopt(tree, parent, below)
         below = following
     for word in range(len(separator)):
-        separators[child, word], separators[parent, word] = (separators[parent, word], separator[word])
+        separators[child, word], separators[parent, word] = separators[parent, word], separator[word]
     tree.degrees[child], tree.degrees[parent] = tree.degrees[parent], degree
     tree.costs[child], tree.costs[parent] = child_cost, parent_cost
 

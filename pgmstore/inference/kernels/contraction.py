@@ -19,6 +19,8 @@ BLOCK = 256
 """The most offsets in a list, unless one variable has more states."""
 RUN = 12
 """The shortest contiguous stretch that is worth a vector loop."""
+ROWS = 4
+"""How many rows a tile is multiplied by at once."""
 
 SIZE, DRIVER, OTHER, OUTPUT, DIGIT = range(5)
 
@@ -31,6 +33,7 @@ class Loops(NamedTuple):
     offsets: Ints
     """Six lists of offsets."""
     tile: Floats
+    """Lines of `LANES` cells, for a step that is a matrix product."""
     stop: Flags
     """Another thread sets its one entry to end the loops early."""
 
@@ -53,7 +56,7 @@ def make_loops(plan: Plan, stop: Flags, arena: Ints) -> Loops:
     for size in plan.sizes:
         longest = max(longest, size)
     outer, offsets = new_rows(arena, MAX_AXES, 5, np.int64), new_rows(arena, 6, longest, np.int64)
-    return Loops(outer, offsets, new_rows(arena, BLOCK + 4, LANES, np.float64), stop)
+    return Loops(outer, offsets, new_rows(arena, BLOCK + ROWS, LANES, np.float64), stop)
 
 
 @inner

@@ -5,12 +5,11 @@ then summed in a vector register. The same function gives the inputs' derivative
 """
 
 from pgmstore.inference.kernels.compilation import inner
-from pgmstore.inference.kernels.contraction import BLOCK, Loops, add_axis, advance, extend, offset_lists
+from pgmstore.inference.kernels.contraction import BLOCK, ROWS, Loops, add_axis, advance, extend, offset_lists
 from pgmstore.inference.kernels.lanes import LANES, in_every_lane, load, store
 from pgmstore.inference.kernels.planning import Plan, axes_of, inputs_of, product_size, size_of
 from pgmstore.inference.kernels.spans import Floats, Ints
 
-ROWS = 4
 LEAST_REUSE = 4
 LEAST_PRODUCTS = 4096
 
