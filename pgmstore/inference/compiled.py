@@ -13,7 +13,7 @@ from pgmstore.inference.elimination import VariableElimination
 from pgmstore.inference.engine import Task
 from pgmstore.inference.exact import ExactEngine, Solution, join_groups
 from pgmstore.inference.habits import Habits
-from pgmstore.inference.kernels.answering import CELLS, LOG_WEIGHT, SECONDS, TABLES, TRAILER, answer_rows
+from pgmstore.inference.kernels.answering import CELLS, EXAMINED, LOG_WEIGHT, SECONDS, TABLES, TRAILER, answer_rows
 from pgmstore.inference.kernels.compilation import ArenaFullError, arenas, unchecked
 from pgmstore.inference.kernels.network import Question
 from pgmstore.inference.kernels.spans import Floats, Ints, Words
@@ -40,7 +40,10 @@ from pgmstore.model.evidence import Evidence
 from pgmstore.model.network import Network
 
 SECONDS_PER_CALL: Final = 1e-5
+SECONDS_TO_EXAMINE: Final = 1.2e-7
 BYTES_PER_TABLE: Final = 280
+ONE_TARGET: Final = 0.6
+"""The price of marginals is for a whole pass down. One target takes this share of it."""
 
 # A tape adds in another order, which could break a tie between assignments otherwise than the plan does.
 _TAPED: Final = frozenset({Task.WEIGHT, Task.MARGINALS})
@@ -102,8 +105,9 @@ class CompiledEngine(ExactEngine):
         question, width = self._pose(task, targets, evidence)
         priced = price_rows(self.network, question, slot_row(evidence.slots))[0]
         planning = 2000 + 40 * len(self.model.variables) + BYTES_PER_TABLE * priced[TABLES]
-        memory = int(planning + 8 * (priced[CELLS] + width))
-        estimate = Estimate(memory, SECONDS_PER_CALL + float(priced[SECONDS]))
+        running = priced[SECONDS] * (ONE_TARGET if task is Task.MARGINALS and len(targets) == 1 else 1)
+        seconds = SECONDS_PER_CALL + SECONDS_TO_EXAMINE * priced[EXAMINED] + running
+        estimate = Estimate(int(planning + 8 * (priced[CELLS] + width)), float(seconds))
         is_quick = priced[SECONDS] <= QUICK_SECONDS and priced[CELLS] <= QUICK_CELLS
         return estimate if is_quick and estimate.memory <= budget.memory else None
 

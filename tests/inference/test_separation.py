@@ -57,6 +57,13 @@ def test_a_separated_part_costs_nothing_but_still_counts_in_a_probability():
     assert run(model, Probability(evidence)).probability == pytest.approx(0.999 ** len(children))
 
 
+def test_the_estimate_counts_the_pruning_of_what_is_left_out():
+    links = [binary(f"v{i}", [0.9, 0.2], {f"v{i - 1}": 2}) for i in range(1, 2000)]
+    model = BayesianNetwork([binary("target", [0.3]), binary("v0", [0.5]), *links])
+    near, far = (estimate(model, Marginals(["target"], {name: 0})).seconds for name in ("v1", "v1999"))
+    assert far > 10 * near
+
+
 @pytest.mark.parametrize("seed", range(10))
 def test_every_witness_is_a_possible_assignment(seed):
     model = random_model("bayesian", seed, size=8, zeros=0.5)

@@ -23,8 +23,8 @@ SECONDS_PER_PRODUCT = 0.3e-9
 BOTH_PASSES = 2.2
 
 # The columns that follow the values in an answer.
-TRAILER = 4
-LOG_WEIGHT, SECONDS, CELLS, TABLES = range(-TRAILER, 0)
+TRAILER = 5
+LOG_WEIGHT, SECONDS, CELLS, TABLES, EXAMINED = range(-TRAILER, 0)
 
 
 class Means(NamedTuple):
@@ -45,9 +45,9 @@ def answer_rows(
     """Answer the question for each row of observed slots, into that row of `answers`.
 
     A row of `answers` starts with a probability for each slot (marginals), a state position for each variable (MAP)
-    or the cells of the joint. It ends with LOG_WEIGHT, and the plan's price in SECONDS, CELLS and TABLES. The log
-    weight, which for MAP is the best assignment's, is +inf if the plan was not run, and NaN if doubles are too narrow.
-    Returns the last row's.
+    or the cells of the joint. It ends with LOG_WEIGHT, the plan's price in SECONDS, CELLS and TABLES, and how many
+    factors pruning EXAMINED. The log weight, which for MAP is the best assignment's, is +inf if the plan was not run,
+    and NaN if doubles are too narrow. Returns the last row's.
     """
     log_weight = 0.0
     for row in range(len(observed)):
@@ -55,6 +55,7 @@ def answer_rows(
         answer, end, log_weight = answers[row], len(answers[row]), -math.inf
         answer[:] = 0.0
         pruned = prune(network, question, observed[row], arena)
+        answer[end + EXAMINED] = pruned.examined
         if pruned.possible:
             graph = pruned.graph
             if len(means.order):

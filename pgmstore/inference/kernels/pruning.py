@@ -15,6 +15,8 @@ class Pruned(NamedTuple):
     """What is left. The free variables are those that matter and still have several states."""
 
     possible: bool
+    examined: int
+    """How many factors were looked at, whether or not they are left."""
     allowed: Flags
     """For each slot, whether the state is still possible."""
     factors: Ints
@@ -36,7 +38,7 @@ def prune(network: PackedNetwork, question: Question, observed: Ints, arena: Int
     if is_witnessed(question.witnesses, observed):
         factors = _linked_to_targets(network, question, domains.remaining, needed, factors, arena)
     free, graph = _collect(network, question, domains.remaining, factors, arena)
-    return Pruned(possible, domains.allowed, factors, free, graph)
+    return Pruned(possible, kept, domains.allowed, factors, free, graph)
 
 
 @inner
