@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.bench_queries import QUERIES, SECONDS, WARM_UP, one_core, published
+from benchmarks.bench_queries import SECONDS, WARM_UP, findings_for, one_core, published
 from benchmarks.figures import mean_and_worst
-from benchmarks.peers import draw_evidence, time_each
+from benchmarks.peers import time_each
 from pgmstore import Marginals, run
 
 
@@ -31,7 +31,7 @@ def q2(seed):
     print("Q2 beside compiled-knowledge")
     ratios = {}
     for name, model in published().items():
-        findings = draw_evidence(model, QUERIES, round(0.2 * len(model.variables)), np.random.default_rng(seed), True)
+        findings = findings_for(model, seed, 0.2, True)
         if (theirs := their_answer(model, findings)) is None:
             print(f"  {name:<14}does not compile in a minute", flush=True)
             continue

@@ -64,13 +64,17 @@ def check_marginals(question, ours, theirs, peer):
         assert np.allclose(list(ours[name].values()), table.toarray(), rtol=0, atol=1e-9), name
 
 
+def findings_for(model, seed, share, same_variables):
+    """They are distinct, unless a few variables with few states leave too few to time."""
+    observed = max(round(share * len(model.variables)), 1)
+    findings = draw_evidence(model, QUERIES, observed, np.random.default_rng(seed), same_variables)
+    return findings if len(findings) >= WARM_UP + 3 else (findings * QUERIES)[:QUERIES]
+
+
 def all_posteriors(models, seed, share, same_variables=False):
     ratios = {}
     for name, model in models.items():
-        observed = max(round(share * len(model.variables)), 1)
-        findings = draw_evidence(model, QUERIES, observed, np.random.default_rng(seed), same_variables)
-        if len(findings) < WARM_UP + 3:  # a few variables with few states: reuse what there is
-            findings = (findings * QUERIES)[:QUERIES]
+        findings = findings_for(model, seed, share, same_variables)
         ratios[name] = speed_up(
             name,
             model,
