@@ -15,7 +15,7 @@ def across(milliseconds):
 
 def chart(rows):
     bottom = TOP + LINE * len(rows)
-    yield f'<svg xmlns="http://www.w3.org/2000/svg" width="740" height="{bottom + 30}" {FONT}>'
+    yield f'<svg xmlns="http://www.w3.org/2000/svg" width="800" height="{bottom + 30}" {FONT}>'
     yield '<rect width="100%" height="100%" fill="white"/>'
     yield f'<text x="{LEFT}" y="22" font-size="14">Time for all posteriors: <tspan fill="{OURS}">● pgmstore</tspan> '
     yield f'<tspan fill="{THEIRS}">● pyAgrum</tspan></text>'
