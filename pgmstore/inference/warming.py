@@ -9,7 +9,8 @@ import numpy as np
 from pgmstore.inference.budget import Budget
 from pgmstore.inference.engine import Task
 from pgmstore.inference.kernels.annealing import anneal
-from pgmstore.inference.kernels.compilation import CACHE_FOLDER
+from pgmstore.inference.kernels.answering import answer_rows
+from pgmstore.inference.kernels.compilation import kept_in
 from pgmstore.inference.kernels.network import PackedNetwork, Question
 from pgmstore.inference.kernels.witnessing import draw_witnesses
 from pgmstore.inference.packing import pack
@@ -21,7 +22,8 @@ from pgmstore.model.markov import MarkovNetwork
 
 def compile_kernels() -> None:
     """On the first run, a second process compiles the searching and taping kernels meanwhile, into the same cache."""
-    is_first = not any(CACHE_FOLDER.glob("*/answering.*"))
+    folder = kept_in(answer_rows)
+    is_first = folder and not any(folder.glob("answering.*"))
     second = None
     if is_first and available_cores() > 1 and Path(sys.executable).name.startswith("python"):
         second = subprocess.Popen([sys.executable, "-P", "-m", __name__], stderr=subprocess.DEVNULL)

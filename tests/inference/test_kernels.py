@@ -1,6 +1,10 @@
 """Calling kernels from Python: the arena, and the arrays that go in and come out."""
 
+import os
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -47,3 +51,11 @@ def test_a_result_outlives_the_next_call():
 def test_a_strided_array_is_refused():
     with pytest.raises(TypeError, match="contiguous"):
         greedy_order(path(5), np.full(10, 2)[::2])
+
+
+def test_kernels_are_looked_for_where_they_are_kept_when_the_usual_folder_cannot_be_made(tmp_path):
+    (tmp_path / "file").touch()
+    program = "from pgmstore.inference.warming import answer_rows, kept_in; print(kept_in(answer_rows))"
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "file" / "kernels")}
+    folder = Path(subprocess.check_output([sys.executable, "-c", program], env=environment, text=True).strip())
+    assert folder.is_dir() and not folder.is_relative_to(tmp_path)

@@ -27,7 +27,7 @@ def _cache_folder() -> Path:
     return Path(root, "pgmstore", hashlib.sha256(sources + repr(numba.config.BOUNDSCHECK).encode()).hexdigest()[:16])
 
 
-CACHE_FOLDER = _cache_folder()
+_FOLDER = _cache_folder()
 _CONFIGURING = threading.Lock()
 
 
@@ -71,7 +71,7 @@ class Kernel:
         self._allocates = "arena" in inspect.signature(function).parameters
         self.entries: dict[object, Callable[..., Any]] = {}
         with _CONFIGURING:  # the folder is a global setting, which is read once, here
-            usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(CACHE_FOLDER)
+            usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(_FOLDER)
             with suppress(RuntimeError):  # nowhere to write: compile in every process
                 self._dispatcher.enable_caching()
             numba.config.CACHE_DIR = usual
@@ -104,6 +104,12 @@ def kernel(function: Function) -> Function:
 def unchecked(function: Function, *examples: Any) -> Function:
     """A kernel for arguments of exactly these types and then an arena, without the 10 µs that a checked call takes."""
     return cast(Function, cast(Kernel, function).entry_for(examples))
+
+
+def kept_in(function: Callable[..., Any]) -> Path | None:
+    """Where a kernel is really kept: Numba picks another folder if ours cannot be written, and may find none."""
+    folder = cast(Kernel, function)._dispatcher.stats.cache_path
+    return Path(folder) if folder else None
 
 
 def _layout(value: Any) -> object:
