@@ -58,7 +58,8 @@ class CompiledEngine(ExactEngine):
         warm_up()
         self.network = pack(model, self.factors)
         self.habits = Habits(model.variables, self.network)
-        examples = (Question(0, NO_INTS, NO_FLOATS, NO_WITNESSES), scratch.means, NO_INTS[None], NO_FLOATS[None])
+        self._nothing = Evidence(model.variables)
+        examples = (make_question(Task.WEIGHT, (), self._nothing), scratch.means, NO_INTS[None], NO_FLOATS[None])
         self._answer_rows = unchecked(answer_rows, self.network, *examples)
         self._question = lru_cache(maxsize=2048)(self._pose)
         self._strategies: dict[Hashable, tuple[list[Strategy], Estimate]] = {}
@@ -91,7 +92,7 @@ class CompiledEngine(ExactEngine):
     @cached_property
     def _is_easy(self) -> bool:
         """Whether even all the marginals, with no evidence, are quick."""
-        return self.quick_estimate(Task.MARGINALS, (), Evidence(self.model.variables), Budget()) is not None
+        return self.quick_estimate(Task.MARGINALS, (), self._nothing, Budget()) is not None
 
     def estimate_solving(self, task: Task, targets: tuple[str, ...], evidence: Evidence, budget: Budget) -> Estimate:
         return (
@@ -145,11 +146,9 @@ class CompiledEngine(ExactEngine):
 
     def _pose(self, task: Task, targets: tuple[str, ...], evidence: Evidence | None = None) -> tuple[Question, int]:
         """The question, and the width of its answer. `evidence` matters only if some of it is soft."""
-        if evidence and evidence.soft:
-            question = make_question(task, targets, evidence)
-        else:
-            witnesses = self.witnesses if targets and task in _POSTERIORS else NO_WITNESSES
-            question = Question(int(task), numbered(self.model.variables, targets), NO_FLOATS, witnesses)
+        evidence = evidence or self._nothing
+        may_separate = targets and task in _POSTERIORS and not evidence.soft
+        question = make_question(task, targets, evidence, self.witnesses if may_separate else NO_WITNESSES)
         return question, answer_width(self.network, question)
 
     @cached_property

@@ -92,9 +92,8 @@ class SlotPosteriors(Posteriors):
     def _read_all(self, kind: Callable[[Any], dict[str, float]]) -> dict[str, dict[str, float]]:
         if self._marginals is not self._variables:  # type: ignore[comparison-overlap]
             return super()._read_all(kind)
-        pairs = map(
-            zip, self._variables.values(), repeat(iter(self._probabilities))
-        )  # each takes up where the last ended
+        in_turn = repeat(iter(self._probabilities))  # each variable takes up where the last ended
+        pairs = map(zip, self._variables.values(), in_turn)
         return dict(zip(self._variables, map(kind, pairs), strict=True))
 
 

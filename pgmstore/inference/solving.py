@@ -11,7 +11,7 @@ from pgmstore.inference.engine import Task
 from pgmstore.inference.kernels.answering import TRAILER, Means, answer_rows
 from pgmstore.inference.kernels.network import JOINT, MAP, MARGINALS, PackedNetwork, Question
 from pgmstore.inference.kernels.pruning import Pruned, prune
-from pgmstore.inference.kernels.spans import Flags, Floats, Ints
+from pgmstore.inference.kernels.spans import Flags, Floats, Ints, Words
 from pgmstore.model.evidence import Evidence
 from pgmstore.model.variables import Variables
 
@@ -37,14 +37,14 @@ class _Scratch(threading.local):
 scratch: Final = _Scratch()
 
 
-def make_question(task: Task, targets: Iterable[str], evidence: Evidence) -> Question:
+def make_question(task: Task, targets: Iterable[str], evidence: Evidence, witnesses: Words = NO_WITNESSES) -> Question:
     """The kernels' form of all but the hard evidence."""
     variables, likelihoods = evidence.variables, NO_FLOATS
     if evidence.soft:
         likelihoods = np.full(len(variables.pairs), np.nan)
         for name, row in evidence.soft.items():
             likelihoods[variables.first_slots[name] :][: len(row)] = row
-    return Question(int(task), numbered(variables, targets), likelihoods, NO_WITNESSES)
+    return Question(int(task), numbered(variables, targets), likelihoods, witnesses)
 
 
 def numbered(variables: Variables, names: Iterable[str]) -> Ints:
@@ -68,14 +68,14 @@ def answer_width(network: PackedNetwork, question: Question) -> int:
 
 def answer(network: PackedNetwork, question: Question, means: Means, observed: Ints) -> Floats:
     """The rows that `answer_rows` fills."""
-    answers = np.zeros((len(observed), answer_width(network, question) + TRAILER))
+    answers = np.empty((len(observed), answer_width(network, question) + TRAILER))
     answer_rows(network, question, means, observed, answers)
     return answers
 
 
 def price_rows(network: PackedNetwork, question: Question, observed: Ints, order: Ints = NO_INTS) -> Floats:
     """The trailers of those rows, with no plan run."""
-    prices = np.zeros((len(observed), TRAILER))
+    prices = np.empty((len(observed), TRAILER))
     answer_rows(network, question, Means(-1.0, NO_FLOATS, NEVER, order), observed, prices)
     return prices
 
@@ -84,6 +84,5 @@ def prune_for_any_row(network: PackedNetwork, task: Task, targets: Ints, columns
     """What is left whichever states are observed in `columns`. Those marked `optional` stay, with a likelihood."""
     likelihoods = np.where(np.isin(network.owners, columns[optional]), 1.0, np.nan)
     unmasked = network._replace(mask_starts=np.zeros_like(network.mask_starts))  # so that no state is ruled out
-    return prune(
-        unmasked, Question(int(task), targets, likelihoods, NO_WITNESSES), network.slot_starts[columns[~optional]]
-    )
+    question = Question(int(task), targets, likelihoods, NO_WITNESSES)
+    return prune(unmasked, question, network.slot_starts[columns[~optional]])

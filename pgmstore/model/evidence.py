@@ -85,7 +85,7 @@ def tidy_findings(findings: Mapping[Any, Any] | None) -> Findings:
     """An immutable copy with names as text and the unobserved variables left out."""
     if findings is None:
         return NO_FINDINGS
-    if type(findings) is not dict and not hasattr(findings, "items"):
+    if not hasattr(findings, "items"):
         raise InvalidQueryError(f"Evidence must be a mapping from variables to states, not {findings!r}.")
     copy = FrozenDict(findings)
     for name, finding in copy.items():

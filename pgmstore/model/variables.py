@@ -51,7 +51,10 @@ class Variables(FrozenDict[str, tuple[str, ...]]):
 
     def find_all(self, names: Names) -> tuple[str, ...]:
         """The exact names for one name or several, in order and without repeats."""
-        return tuple(dict.fromkeys(map(self.find, as_texts(names))))
+        texts = as_texts(names)
+        if len(texts) == 1 and texts[0] in self:
+            return texts
+        return tuple(dict.fromkeys(map(self.find, texts)))
 
     def find_state(self, variable: str, state: object) -> str:
         """The exact name of the state that `state` means, of a variable given by its exact name."""

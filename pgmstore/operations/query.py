@@ -104,7 +104,5 @@ class TargetQuery(Query[Result], frozen=True):
 
     def question(self, model: Network) -> tuple[tuple[str, ...], Evidence]:
         """The targets and the evidence, as an engine takes them."""
-        variables, targets = model.variables, self.targets
-        if targets and (len(targets) > 1 or targets[0] not in variables):
-            targets = variables.find_all(targets)
-        return targets, Evidence(variables, self.evidence)  # type: ignore[return-value]
+        variables = model.variables
+        return variables.find_all(self.targets) if self.targets else (), Evidence(variables, self.evidence)

@@ -2,7 +2,7 @@
 
 from pgmstore.inference.kernels.arena import new_ints
 from pgmstore.inference.kernels.compilation import inner
-from pgmstore.inference.kernels.network import PackedNetwork, scope_of
+from pgmstore.inference.kernels.network import PackedNetwork, count_states, scope_of
 from pgmstore.inference.kernels.ordering import NONE
 from pgmstore.inference.kernels.planning import Plan, axes_of
 from pgmstore.inference.kernels.pruning import Pruned
@@ -36,12 +36,12 @@ def locate_cells(network: PackedNetwork, allowed: Flags, ranks: Ints, scope: Int
     starts, length, place = network.slot_starts, 1, 0
     for variable in scope:
         fixed = nth_allowed(allowed[starts[variable] :], 0) if ranks[variable] == NONE else 0
-        place = place * (starts[variable + 1] - starts[variable]) + fixed
+        place = place * count_states(network, variable) + fixed
     places[0] += place
     for axis in range(len(axes) - 1, -1, -1):
         stride, position = 1, len(scope) - 1
         while ranks[scope[position]] != axes[axis]:
-            stride *= starts[scope[position] + 1] - starts[scope[position]]
+            stride *= count_states(network, scope[position])
             position -= 1
         start, end = starts[scope[position]], starts[scope[position] + 1]
         written, first = 0, 0
